@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include <plait/error.hpp>
+
+namespace plait {
+
+/// Every block of weights or working memory starts at a multiple of this.
+inline constexpr size_t kMemoryAlignment = 64;
+
+enum class MemoryUse { kWeights, kWorking };
+
+/// The host's memory or a device's. An address of a device is opaque: the runtime adds offsets to it, and
+/// never reads through it. Called from any thread.
+class PLAIT_API IMemorySpace {
+ public:
+  virtual ~IMemorySpace() = default;
+  virtual std::string_view Name() const = 0;
+  /// Null if there is no room.
+  virtual void* Allocate(size_t bytes, MemoryUse use) noexcept = 0;
+  virtual void Free(void* address, size_t bytes, MemoryUse use) noexcept = 0;
+};
+
+/// All weights and working memory of a runtime come through its allocator. Override it to count, to refuse
+/// (by returning null) or to supply the memory. Called from any thread.
+class PLAIT_API Allocator {
+ public:
+  virtual ~Allocator() = default;
+  virtual void* Allocate(IMemorySpace& space, size_t bytes, MemoryUse use) noexcept {
+    return space.Allocate(bytes, use);
+  }
+  virtual void Free(IMemorySpace& space, void* address, size_t bytes, MemoryUse use) noexcept {
+    space.Free(address, bytes, use);
+  }
+};
+
+}  // namespace plait

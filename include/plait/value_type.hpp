@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <plait/tensor.hpp>
+
+namespace plait {
+
+/// A size as far as it is known at load: a constant, or a symbol. Equal symbols are equal at run time.
+class Dim {
+ public:
+  constexpr Dim(int64_t size) : size_(size) {}
+  /// A size of which nothing is known. A graph gives each of these a symbol of its own.
+  static constexpr Dim Dynamic() { return FromSymbol(kAnonymous); }
+  static constexpr Dim FromSymbol(int32_t symbol) {
+    Dim dim(kDynamic);
+    dim.symbol_ = symbol;
+    return dim;
+  }
+
+  constexpr bool IsKnown() const { return symbol_ == kNoSymbol; }
+  constexpr bool IsAnonymous() const { return symbol_ == kAnonymous; }
+  /// kDynamic unless the size is known.
+  constexpr int64_t Size() const { return size_; }
+  constexpr int32_t Symbol() const { return symbol_; }
+  constexpr bool operator==(const Dim&) const = default;
+
+ private:
+  static constexpr int32_t kNoSymbol = -1;
+  static constexpr int32_t kAnonymous = -2;
+
+  int64_t size_;
+  int32_t symbol_ = kNoSymbol;
+};
+
+using Dims = std::vector<Dim>;
+
+/// The values are stored in `.plait` files. Today's operators take dense tensors only.
+enum class ValueKind : uint8_t { kTensor, kSparseTensor, kSequence, kOptional };
+
+/// What is known of a value at load.
+struct PLAIT_API ValueType {
+  DataType element = DataType::kFloat32;
+  std::optional<Dims> dims;  ///< Empty where even the rank is unknown.
+  ValueKind kind = ValueKind::kTensor;
+
+  static ValueType Of(DataType element, const Shape& shape);
+  /// The shape, if every size is known.
+  std::optional<Shape> StaticShape() const;
+  bool operator==(const ValueType&) const = default;
+};
+
+/// "f32[1,8,?,?]", or "f32[...]" for an unknown rank.
+PLAIT_API std::string ToString(const ValueType& type);
+
+}  // namespace plait

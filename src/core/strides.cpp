@@ -1,0 +1,107 @@
+#include "core/strides.hpp"
+
+#include <cstring>
+
+#include "core/element.hpp"
+
+namespace plait {
+namespace {
+
+/// Copies as integers of the element's width, so that every bit pattern survives.
+template <class T>
+void CopyRows(const PlannedTensor& from, T* to) {
+  Shape rows = from.shape;
+  const size_t last = rows.Rank() - 1;
+  const int64_t length = rows[last];
+  const int64_t stride = from.strides[last];
+  rows[last] = 1;
+  Shape index = Shape::Filled(rows.Rank(), 0);
+  do {
+    const T* row = from.As<const T>() + OffsetOf(from.strides, index);
+    for (int64_t column = 0; column < length; ++column) {
+      std::memcpy(to++, row + column * stride, sizeof(T));
+    }
+  } while (NextIndex(index, rows));
+}
+
+void CopyNibbles(const PlannedTensor& from, void* to) {
+  Shape index = Shape::Filled(from.shape.Rank(), 0);
+  int64_t position = 0;
+  do {
+    StoreInt(from.type, to, position++, LoadInt(from.type, from.data, OffsetOf(from.strides, index)));
+  } while (NextIndex(index, from.shape));
+}
+
+}  // namespace
+
+Strides DenseStrides(const Shape& shape) {
+  Strides strides = shape;
+  int64_t stride = 1;
+  for (size_t axis = shape.Rank(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+PlannedTensor PlannedTensor::Dense(DataType type, const Shape& shape, void* data) {
+  return {type, shape, DenseStrides(shape), data};
+}
+
+bool PlannedTensor::IsDense() const {
+  int64_t stride = 1;
+  bool dense = true;
+  for (size_t axis = shape.Rank(); axis-- > 0;) {
+    dense = dense && (shape[axis] == 1 || strides[axis] == stride);
+    stride *= shape[axis];
+  }
+  return dense || stride == 0;
+}
+
+PlannedTensor BroadcastTo(const PlannedTensor& tensor, const Shape& shape) {
+  Strides strides = Shape::Filled(shape.Rank(), 0);
+  const size_t added = shape.Rank() - tensor.shape.Rank();
+  for (size_t axis = 0; axis < tensor.shape.Rank(); ++axis) {
+    strides[added + axis] = tensor.shape[axis] == 1 ? 0 : tensor.strides[axis];
+  }
+  return {tensor.type, shape, strides, tensor.data};
+}
+
+void CopyToDense(const PlannedTensor& from, void* to) {
+  const size_t bytes = ByteSize(from.type, from.shape);
+  if (bytes == 0) {
+    return;
+  }
+  if (from.IsDense()) {
+    std::memcpy(to, from.data, bytes);
+    return;
+  }
+  switch (BitsOf(from.type)) {
+    case 4:
+      return CopyNibbles(from, to);
+    case 8:
+      return CopyRows(from, static_cast<uint8_t*>(to));
+    case 16:
+      return CopyRows(from, static_cast<uint16_t*>(to));
+    case 32:
+      return CopyRows(from, static_cast<uint32_t*>(to));
+    default:
+      return CopyRows(from, static_cast<uint64_t*>(to));
+  }
+}
+
+int64_t IntAt(const PlannedTensor& tensor, int64_t index) {
+  return LoadInt(tensor.type, tensor.data, index);
+}
+
+Shape AxesOf(const WorkingMemDescriptor& tensors, size_t input, size_t rank) {
+  const bool listed = tensors.HasInput(input);
+  const int64_t count = listed ? tensors.Input(input).shape.Elements() : static_cast<int64_t>(rank);
+  Shape axes;
+  for (int64_t i = 0; i < count; ++i) {
+    axes.Append(listed ? static_cast<int64_t>(FromFront(IntAt(tensors.Input(input), i), rank)) : i);
+  }
+  return axes;
+}
+
+}  // namespace plait

@@ -1,0 +1,143 @@
+#include <array>
+#include <limits>
+
+#include <plait/tensor.hpp>
+#include <plait/value_type.hpp>
+
+#include "core/arithmetic.hpp"
+#include "core/bytes.hpp"
+#include "core/element.hpp"
+#include "core/fail.hpp"
+
+namespace plait {
+namespace {
+
+struct TypeTraits {
+  std::string_view name;
+  size_t bits;
+};
+
+constexpr auto kTypes = std::to_array<TypeTraits>({{"f32", 32},
+                                                   {"f64", 64},
+                                                   {"f16", 16},
+                                                   {"bf16", 16},
+                                                   {"bool", 8},
+                                                   {"i8", 8},
+                                                   {"i16", 16},
+                                                   {"i32", 32},
+                                                   {"i64", 64},
+                                                   {"u8", 8},
+                                                   {"u16", 16},
+                                                   {"u32", 32},
+                                                   {"u64", 64},
+                                                   {"i4", 4},
+                                                   {"u4", 4}});
+static_assert(kTypes.size() == static_cast<size_t>(kLastDataType) + 1);
+
+TypeTraits TraitsOf(DataType type) {
+  return type <= kLastDataType ? kTypes[static_cast<size_t>(type)] : TypeTraits{"invalid", 0};
+}
+
+void CheckRank(size_t rank) {
+  if (rank > kMaxRank) {
+    Fail(ErrorCode::kUnsupported, "a tensor of rank {} is not supported; the most is {}", rank, kMaxRank);
+  }
+}
+
+std::string SizeToString(int64_t size) {
+  return size == kDynamic ? "?" : std::to_string(size);
+}
+
+}  // namespace
+
+void FailOverflow() {
+  Fail(ErrorCode::kInvalidArgument, "a size does not fit in 64 bits");
+}
+
+size_t BitsOf(DataType type) noexcept {
+  return TraitsOf(type).bits;
+}
+
+std::string_view ToString(DataType type) noexcept {
+  return TraitsOf(type).name;
+}
+
+Shape::Shape(std::span<const int64_t> sizes) : rank_(sizes.size()) {
+  CheckRank(rank_);
+  std::ranges::copy(sizes, sizes_.begin());
+}
+
+Shape Shape::Filled(size_t rank, int64_t size) {
+  CheckRank(rank);
+  Shape shape;
+  shape.rank_ = rank;
+  std::ranges::fill(shape, size);
+  return shape;
+}
+
+void Shape::Append(int64_t size) {
+  CheckRank(rank_ + 1);
+  sizes_[rank_++] = size;
+}
+
+int64_t Shape::Elements() const {
+  // The other sizes of an empty tensor must not overflow either, since its strides are their products.
+  int64_t product = 1;
+  bool empty = false;
+  for (const int64_t size : *this) {
+    if (size < 0) {
+      Fail(ErrorCode::kInvalidArgument, "the shape {} has a negative or unknown size", ToString(*this));
+    }
+    empty = empty || size == 0;
+    product = CheckedMultiply(product, std::max<int64_t>(size, 1));
+  }
+  return empty ? 0 : product;
+}
+
+std::string ToString(const Shape& shape) {
+  return "[" + Join(shape, SizeToString, ",") + "]";
+}
+
+size_t ByteSize(DataType type, const Shape& shape) {
+  const int64_t bits = CheckedMultiply(shape.Elements(), static_cast<int64_t>(BitsOf(type)));
+  return static_cast<size_t>(DivideUp<int64_t>(bits, 8));
+}
+
+Tensor::Tensor(std::string name, DataType type, const Shape& shape)
+    : name_(std::move(name)),
+      type_(type),
+      shape_(shape),
+      byte_size_(ByteSize(type, shape)),
+      data_(AllocateBytes(byte_size_)) {}
+
+void Tensor::CheckType(DataType type) const {
+  if (type != type_) {
+    Fail(ErrorCode::kInvalidArgument, "tensor {} holds {}, not {}", Quote(name_), ToString(type_),
+         ToString(type));
+  }
+}
+
+ValueType ValueType::Of(DataType element, const Shape& shape) {
+  return {element, Dims(shape.begin(), shape.end())};
+}
+
+std::optional<Shape> ValueType::StaticShape() const {
+  if (!dims || !std::ranges::all_of(*dims, &Dim::IsKnown)) {
+    return std::nullopt;
+  }
+  Shape shape;
+  for (const Dim dim : *dims) {
+    shape.Append(dim.Size());
+  }
+  return shape;
+}
+
+std::string ToString(const ValueType& type) {
+  constexpr std::array kKinds = {"", "sparse ", "sequence of ", "optional "};
+  const std::string dims = type.dims ? Join(
+                                           *type.dims, [](Dim dim) { return SizeToString(dim.Size()); }, ",")
+                                     : "...";
+  return Format("{}{}[{}]", kKinds.at(static_cast<size_t>(type.kind)), ToString(type.element), dims);
+}
+
+}  // namespace plait

@@ -1,0 +1,88 @@
+/// The one intermediate representation.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <plait/attributes.hpp>
+#include <plait/value_type.hpp>
+
+#include "graph/op.hpp"
+
+namespace plait {
+
+/// Indexes Graph::values.
+using ValueId = int32_t;
+/// An optional input that is left out.
+inline constexpr ValueId kNoValue = -1;
+
+/// A value is an input of its graph, a constant, or the output of exactly one node.
+struct GraphValue {
+  ValueType type;
+  /// Set for a constant: its dense elements, aligned to their size.
+  std::shared_ptr<const std::byte> data;
+  /// The elements of a small integer or bool tensor, as far as inference can tell.
+  std::optional<Dims> contents;
+
+  bool IsConstant() const { return data != nullptr; }
+};
+
+struct Graph;
+
+/// A nested graph sees nothing but its inputs.
+///   If:   inputs (condition, captures...); both bodies take the captures and give the node's outputs.
+///   Loop: inputs (condition, carried..., captures...); the body takes the carried values and the captures,
+///   and
+///         gives (condition, carried...); the outputs are the last carried values.
+struct GraphNode {
+  const OpDef* op = nullptr;
+  std::string name;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  Attributes attributes;
+  std::vector<Graph> bodies;
+  /// Its shape function refuses it, but it lies in a nested graph that may never run. Passes and tuned
+  /// backends leave it alone, and a plan that reaches it reports the error.
+  bool is_ill_formed = false;
+
+  bool HasInput(size_t index) const { return index < inputs.size() && inputs[index] != kNoValue; }
+};
+
+struct Graph {
+  std::vector<GraphValue> values;
+  std::vector<GraphNode> nodes;  ///< In topological order.
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  ValueId AddValue(GraphValue value);
+  ValueId AddConstant(DataType type, const Shape& shape, std::shared_ptr<const std::byte> data);
+  /// A one-dimensional i64 constant.
+  ValueId AddInts(const std::vector<int64_t>& elements);
+};
+
+struct ModelData {
+  std::string name;  ///< Stands for the model in messages: its file's path, where it has one.
+  Graph graph;
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+  std::map<std::string, std::string> metadata;
+};
+
+/// How deep If and Loop may nest. Everything that recurses over graphs relies on it.
+inline constexpr size_t kMaxNesting = 64;
+
+/// Checks the structure of a model that came from anywhere (indices, order, arity, attributes, names), then
+/// infers the type of every value from those of the inputs and constants. Throws ErrorCode::kMalformedModel
+/// or kUnsupported, with the model's name.
+void VerifyAndInfer(ModelData& model);
+
+/// `node "up3" (Resize, input f32[1,8,?,?])`, to put before a message.
+std::string Describe(const Graph& graph, const GraphNode& node);
+
+std::string Print(const ModelData& model);
+
+}  // namespace plait

@@ -1,0 +1,100 @@
+/// The declaration of a primitive operator: all that the verifier, the passes and the planner know of it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include <plait/attributes.hpp>
+#include <plait/execution.hpp>
+
+namespace plait {
+
+class InferContext;
+
+/// In the order of AttributeValue's alternatives.
+enum class AttributeType { kInt, kFloat, kString, kInts };
+
+/// A list defaults to empty.
+struct AttributeDef {
+  std::string_view name;
+  AttributeType type = AttributeType::kInt;
+  double default_number = 0;
+  std::string_view choices;  ///< For a string: the allowed values between bars, the default first.
+};
+
+enum OpTrait : uint32_t {
+  kElementwise = 1 << 0,     ///< An output element depends on the same position of each input alone.
+  kCommutative = 1 << 1,     ///< Its two inputs may change places.
+  kActivation = 1 << 2,      ///< It can be the `activation` of an operator with an epilogue.
+  kHasEpilogue = 1 << 3,     ///< It computes activation(product + bias + residual); see ops/epilogue.hpp.
+  kChannelsLast = 1 << 4,    ///< Its first input and its output are [batch, spatial..., channels].
+  kAnyAxisOrder = 1 << 5,    ///< It keeps the rank, and names axes only by `axis` or its axes input.
+  kReadsShapeOnly = 1 << 6,  ///< It never looks at the elements of its input.
+  kControlFlow = 1 << 7,     ///< It has nested graphs.
+};
+
+/// A set of input positions. The last bit stands for all the later ones too.
+class InputSet {
+ public:
+  constexpr InputSet() = default;
+  constexpr InputSet(std::initializer_list<int> inputs) {
+    for (const int input : inputs) {
+      bits_ |= 1U << input;
+    }
+  }
+  static constexpr InputSet All() {
+    InputSet set;
+    set.bits_ = ~0U;
+    return set;
+  }
+  constexpr bool Contains(size_t input) const { return (bits_ >> (input < 31 ? input : 31) & 1) != 0; }
+
+ private:
+  uint32_t bits_ = 0;
+};
+
+/// Where a view's elements lie, relative to the address of the tensor that it views.
+struct ViewLayout {
+  Strides strides;
+  int64_t offset = 0;
+};
+
+inline constexpr size_t kVariadic = SIZE_MAX;
+
+struct OpDef {
+  std::string_view name;
+  /// Stored in files. Raise it when the meaning of the operator changes.
+  uint32_t version = 1;
+  size_t required_inputs = 1;
+  size_t max_inputs = 1;
+  size_t outputs = 1;
+  std::span<const AttributeDef> attributes;
+  /// Checks the inputs and gives the outputs' types: at load with symbols, and in each plan with sizes.
+  void (*infer)(InferContext& context) = nullptr;
+  uint32_t traits = 0;
+  /// The inputs whose elements, not only whose shapes, decide the output's shape.
+  InputSet shape_inputs;
+  /// The inputs that a workload receives broadcast to the output's shape.
+  InputSet broadcast_inputs;
+  /// The input that lists axes, if any; left out, it means all of them.
+  std::optional<size_t> axes_input;
+  /// Set if the output is a view of input 0, which needs no kernel. It may return nothing unless input 0 is
+  /// dense.
+  std::optional<ViewLayout> (*view)(const Attributes& attributes,
+                                    const WorkingMemDescriptor& tensors) = nullptr;
+
+  constexpr bool Is(OpTrait trait) const { return (traits & trait) != 0; }
+};
+
+/// Null if there is no such operator.
+const OpDef* FindOp(std::string_view name);
+/// Throws ErrorCode::kUnsupported if there is no such operator.
+const OpDef& GetOp(std::string_view name);
+std::vector<const OpDef*> AllOps();
+
+/// Checks the attributes against the declaration, and adds the defaults.
+Attributes CompleteAttributes(const OpDef& op, const Attributes& given);
+
+}  // namespace plait

@@ -1,0 +1,32 @@
+/// The geometry of convolution and pooling.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include <plait/attributes.hpp>
+#include <plait/tensor.hpp>
+
+namespace plait {
+
+inline constexpr size_t kMaxSpatialRank = 3;
+
+/// Tap k of output position o reads input position o * stride - pad_begin + k * dilation.
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_begin = 0;
+  int64_t pad_end = 0;  ///< With `ceil_mode` the last window may reach past this too.
+};
+
+/// Depth, height and width. An operator with fewer spatial axes has trivial ones in front.
+using Window = std::array<WindowAxis, kMaxSpatialRank>;
+
+// For shapes that the operator's shape function has accepted. `auto_pad` is resolved. Neither allocates.
+Window ConvWindow(const Attributes& attributes, const Shape& input, const Shape& weights);
+Window PoolWindow(const Attributes& attributes, const Shape& input);
+
+}  // namespace plait

@@ -1,0 +1,7 @@
+subdir('core')
+subdir('os')
+subdir('graph')
+subdir('formats')
+subdir('passes')
+subdir('plan')
+subdir('runtime')

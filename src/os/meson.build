@@ -1,0 +1,4 @@
+library_sources += files(
+  'float_mode.cpp',
+  'pages.cpp',
+)

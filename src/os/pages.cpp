@@ -1,0 +1,88 @@
+#include "os/pages.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace plait::os {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+uintptr_t PageSize() {
+  return static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+}
+
+bool Contains(const dl_phdr_info& object, uintptr_t address) {
+  return std::any_of(object.dlpi_phdr, object.dlpi_phdr + object.dlpi_phnum, [&](const ElfW(Phdr) & header) {
+    return header.p_type == PT_LOAD && address - (object.dlpi_addr + header.p_vaddr) < header.p_memsz;
+  });
+}
+
+bool IsSystemLibrary(std::string_view path) {
+  constexpr std::array kNames = {"libc.so",   "libm.so",     "libstdc++.so",
+                                 "libc++.so", "libgcc_s.so", "linux-vdso.so"};
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return std::ranges::any_of(kNames, [&](const char* known) { return name.starts_with(known); });
+}
+
+// Reads whole pages, the sanitizers' red zones and other threads' variables among them.
+__attribute__((no_sanitize("address", "thread"))) void ReadPages(uintptr_t begin, uintptr_t end) {
+  const uintptr_t page_size = PageSize();
+  for (uintptr_t page = begin & ~(page_size - 1); page < end; page += page_size) {
+    static_cast<void>(*reinterpret_cast<const volatile char*>(page));
+  }
+}
+
+int TouchObject(dl_phdr_info* object, size_t /*size*/, void* /*argument*/) {
+  if (Contains(*object, reinterpret_cast<uintptr_t>(&TouchCode)) || IsSystemLibrary(object->dlpi_name)) {
+    for (const auto& header : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      if (header.p_type == PT_LOAD && (header.p_flags & PF_R) != 0) {
+        const uintptr_t begin = object->dlpi_addr + header.p_vaddr;
+        ReadPages(begin, begin + header.p_filesz);
+      }
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+void* MapPages(size_t bytes) noexcept {
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED) {
+    return nullptr;
+  }
+  // Only huge pages that lie wholly inside the block are used, so this never makes more of it resident than
+  // its size. It is advice, and a refusal changes nothing.
+  if (bytes >= kHugePage) {
+    madvise(address, bytes, MADV_HUGEPAGE);
+  }
+  return address;
+}
+
+void UnmapPages(void* address, size_t bytes) noexcept {
+  munmap(address, bytes);
+}
+
+void TouchForWriting(std::span<std::byte> memory) noexcept {
+  volatile std::byte* bytes = memory.data();
+  const size_t page_size = PageSize();
+  for (size_t offset = 0; offset < memory.size(); offset += page_size) {
+    bytes[offset] = std::byte{0};
+  }
+  if (!memory.empty()) {
+    bytes[memory.size() - 1] = std::byte{0};
+  }
+}
+
+void TouchCode() noexcept {
+  dl_iterate_phdr(TouchObject, nullptr);
+}
+
+}  // namespace plait::os

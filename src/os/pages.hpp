@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace plait::os {
+
+/// Zeroed pages straight from the operating system; null if it refuses.
+void* MapPages(size_t bytes) noexcept;
+void UnmapPages(void* address, size_t bytes) noexcept;
+
+/// Makes the pages resident and writable now, so that using them later faults no more.
+void TouchForWriting(std::span<std::byte> memory) noexcept;
+/// Maps in the code and constants of this library and of the system libraries that kernels call.
+void TouchCode() noexcept;
+
+}  // namespace plait::os
