@@ -65,7 +65,8 @@ class PLAIT_API GraphBuilder {
   Values If(Value condition, const Branch& then_branch, const Branch& else_branch, std::string name = {});
 
   /// Repeats `body` while the condition holds. Given the carried values, the body returns the next
-  /// condition and then the next carried values, whose shapes may change. Returns their last state.
+  /// condition and then the next carried values, whose sizes may change but not their ranks. Returns their
+  /// last state.
   using Body = std::function<Values(const Values& carried)>;
   Values Loop(Value condition, const Values& initial, const Body& body, std::string name = {});
 

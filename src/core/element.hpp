@@ -19,6 +19,10 @@ constexpr bool IsUnsigned(DataType type) {
   return (type >= DataType::kUInt8 && type <= DataType::kUInt64) || type == DataType::kUInt4;
 }
 
+inline bool IsAligned(const void* data, DataType type) {
+  return BitsOf(type) <= 8 || reinterpret_cast<uintptr_t>(data) % (BitsOf(type) / 8) == 0;
+}
+
 // `index` counts elements from `data`, and may be negative. Where the kinds differ these convert as Cast
 // does: a float becomes an integer by truncation, saturating, with NaN as 0; an integer wraps into a narrower
 // one; anything but zero is true. A u64 travels through int64_t as its bits.

@@ -12,6 +12,7 @@
 #include <plait/value_type.hpp>
 
 #include "graph/op.hpp"
+#include "graph/symbols.hpp"
 
 namespace plait {
 
@@ -29,6 +30,8 @@ struct GraphValue {
   std::optional<Dims> contents;
 
   bool IsConstant() const { return data != nullptr; }
+  /// The elements of a constant.
+  PlannedTensor AsTensor() const;
 };
 
 struct Graph;
@@ -49,6 +52,8 @@ struct GraphNode {
   /// backends leave it alone, and a plan that reaches it reports the error.
   bool is_ill_formed = false;
 
+  bool Is(std::string_view op_name) const { return op->name == op_name; }
+  bool IsLoop() const { return Is("Loop"); }
   bool HasInput(size_t index) const { return index < inputs.size() && inputs[index] != kNoValue; }
 };
 
@@ -70,6 +75,7 @@ struct ModelData {
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
   std::map<std::string, std::string> metadata;
+  SymbolTable symbols;
 };
 
 /// How deep If and Loop may nest. Everything that recurses over graphs relies on it.
@@ -80,8 +86,17 @@ inline constexpr size_t kMaxNesting = 64;
 /// or kUnsupported, with the model's name.
 void VerifyAndInfer(ModelData& model);
 
+/// Checks the type of a model's input. Each size that is not fixed gets a fresh symbol, since nothing checks
+/// at run time that two inputs agree.
+void DeclareInput(GraphValue& input, SymbolTable& symbols);
+
+/// Checks a node's counts of inputs, outputs and nested graphs, and completes its attributes.
+void CheckSignature(GraphNode& node);
+
 /// `node "up3" (Resize, input f32[1,8,?,?])`, to put before a message.
 std::string Describe(const Graph& graph, const GraphNode& node);
+/// The same from the parts. `types` are those of the inputs that are present.
+std::string Describe(std::string_view name, const OpDef& op, std::span<const ValueType> types);
 
 std::string Print(const ModelData& model);
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include <plait/attributes.hpp>
 #include <plait/execution.hpp>
@@ -96,5 +97,8 @@ std::vector<const OpDef*> AllOps();
 
 /// Checks the attributes against the declaration, and adds the defaults.
 Attributes CompleteAttributes(const OpDef& op, const Attributes& given);
+
+/// The position of a string attribute's value among its choices, or nothing.
+std::optional<size_t> FindChoice(std::string_view choices, std::string_view value);
 
 }  // namespace plait

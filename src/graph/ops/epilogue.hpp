@@ -8,6 +8,8 @@
 
 namespace plait {
 
+class InferContext;
+
 inline constexpr size_t kBiasInput = 2;
 inline constexpr size_t kResidualInput = 3;
 
@@ -37,5 +39,8 @@ struct Activation {
 
 /// The activation that operator `op` is, or that is fused into it; kNone for any other operator.
 Activation ActivationOf(std::string_view op, const Attributes& attributes);
+
+/// For shape functions: checks the epilogue against the output's type, which is already set.
+void CheckEpilogue(InferContext& context);
 
 }  // namespace plait

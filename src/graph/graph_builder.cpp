@@ -1,0 +1,270 @@
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <utility>
+
+#include <plait/graph_builder.hpp>
+
+#include "core/bytes.hpp"
+#include "core/element.hpp"
+#include "core/fail.hpp"
+#include "graph/graph.hpp"
+#include "graph/infer.hpp"
+#include "os/float_mode.hpp"
+
+namespace plait {
+
+class GraphBuilder::Impl {
+ public:
+  explicit Impl(std::string name) : model_{.name = std::move(name)} { scopes_.push_back({.id = next_id_++}); }
+
+  ModelData& Data() { return model_; }
+  Graph& Current() { return scopes_.back().graph; }
+  Value Handle(ValueId id) const { return {scopes_.back().id, id}; }
+
+  /// Constants belong to the outermost graph wherever they are made, so they stay valid in every graph.
+  Value AddConstant(DataType type, const Shape& shape, std::shared_ptr<const std::byte> data) {
+    return {scopes_.front().id, scopes_.front().graph.AddConstant(type, shape, std::move(data))};
+  }
+
+  const GraphValue& Find(Value value) const { return scopes_[DepthOf(value)].graph.values[value.index]; }
+
+  /// The value in the innermost graph, captured through each graph on the way.
+  ValueId Resolve(Value value) {
+    ValueId id = value.index;
+    for (size_t depth = DepthOf(value) + 1; depth < scopes_.size(); ++depth) {
+      id = Capture(scopes_[depth], scopes_[depth - 1].graph, id);
+    }
+    return id;
+  }
+
+  std::vector<ValueId> Resolve(const Values& values, bool may_be_absent) {
+    std::vector<ValueId> ids;
+    ids.reserve(values.size());
+    for (const Value value : values) {
+      ids.push_back(may_be_absent && !value ? kNoValue : Resolve(value));
+    }
+    return ids;
+  }
+
+  Values Append(GraphNode node, size_t outputs) {
+    const os::FloatModeScope float_mode;
+    Values results;
+    for (size_t i = 0; i < outputs; ++i) {
+      node.outputs.push_back(Current().AddValue({}));
+      results.push_back(Handle(node.outputs.back()));
+    }
+    try {
+      CheckSignature(node);
+    } catch (const Error& error) {
+      Rethrow(error, Describe(Current(), node));
+    }
+    InferNode(Current(), node, model_.symbols, scopes_.size() - 1);
+    Current().nodes.push_back(std::move(node));
+    return results;
+  }
+
+  /// Builds a nested graph whose inputs are `carried` and then `captures`, to which it adds what it uses.
+  Graph BuildBody(std::vector<ValueType> carried, std::vector<ValueId>& captures, const Body& body) {
+    if (scopes_.size() > kMaxNesting) {
+      Fail(ErrorCode::kUnsupported, "graphs are nested more than {} deep", kMaxNesting);
+    }
+    const Graph& outer = Current();
+    Scope& scope = scopes_.emplace_back(Scope{.id = next_id_++});
+    const auto leave = [](std::deque<Scope>* scopes) { scopes->pop_back(); };
+    const std::unique_ptr<std::deque<Scope>, decltype(leave)> guard(&scopes_, leave);
+    Values arguments;
+    for (ValueType& type : carried) {
+      model_.symbols.Name(type.dims);
+      scope.graph.inputs.push_back(scope.graph.AddValue({.type = std::move(type)}));
+      arguments.push_back(Handle(scope.graph.inputs.back()));
+    }
+    for (const ValueId id : captures) {
+      Capture(scope, outer, id);
+    }
+    scope.graph.outputs = Resolve(body(arguments), false);
+    captures = std::move(scope.captures);
+    return std::move(scope.graph);
+  }
+
+  void RequireOutermost(std::string_view what) const {
+    if (scopes_.size() > 1) {
+      Fail(ErrorCode::kInvalidArgument, "{} cannot be called inside a nested graph", what);
+    }
+  }
+
+  /// Starts a new model, for which the values of the old one are not valid.
+  ModelData Take() {
+    ModelData model = std::exchange(model_, ModelData{.name = model_.name});
+    model.graph = std::exchange(scopes_.front(), Scope{.id = next_id_++}).graph;
+    return model;
+  }
+
+ private:
+  /// A graph that is being built.
+  struct Scope {
+    int32_t id = 0;
+    Graph graph;
+    std::vector<ValueId> captures;  ///< Values of the graph around it, in the order of its last inputs.
+    std::map<ValueId, ValueId> inner_ids;
+  };
+
+  static ValueId Capture(Scope& scope, const Graph& outer, ValueId id) {
+    const auto [entry, is_new] = scope.inner_ids.try_emplace(id);
+    if (is_new) {
+      entry->second = scope.graph.AddValue(outer.values[id]);
+      if (!outer.values[id].IsConstant()) {
+        scope.captures.push_back(id);
+        scope.graph.inputs.push_back(entry->second);
+      }
+    }
+    return entry->second;
+  }
+
+  size_t DepthOf(Value value) const {
+    const auto scope = std::ranges::find(scopes_, value.graph, &Scope::id);
+    if (scope == scopes_.end() || value.index < 0 || value.index >= std::ssize(scope->graph.values)) {
+      Fail(ErrorCode::kInvalidArgument, "a value is empty, or belongs to a graph that is finished");
+    }
+    return static_cast<size_t>(scope - scopes_.begin());
+  }
+
+  ModelData model_;
+  std::deque<Scope> scopes_;
+  int32_t next_id_ = 0;
+};
+
+GraphBuilder::GraphBuilder(std::string name) : impl_(std::make_unique<Impl>(std::move(name))) {}
+GraphBuilder::GraphBuilder(GraphBuilder&&) noexcept = default;
+GraphBuilder& GraphBuilder::operator=(GraphBuilder&&) noexcept = default;
+GraphBuilder::~GraphBuilder() = default;
+
+Value GraphBuilder::Input(std::string name, const ValueType& type) {
+  impl_->RequireOutermost("Input");
+  GraphValue value{.type = type};
+  try {
+    DeclareInput(value, impl_->Data().symbols);
+  } catch (const Error& error) {
+    Rethrow(error, Format("input {}", Quote(name)));
+  }
+  Graph& graph = impl_->Current();
+  graph.inputs.push_back(graph.AddValue(std::move(value)));
+  impl_->Data().input_names.push_back(std::move(name));
+  return impl_->Handle(graph.inputs.back());
+}
+
+void GraphBuilder::Output(std::string name, Value value) {
+  impl_->RequireOutermost("Output");
+  impl_->Current().outputs.push_back(impl_->Resolve(value));
+  impl_->Data().output_names.push_back(std::move(name));
+}
+
+void GraphBuilder::SetMetadata(std::string key, std::string text) {
+  impl_->Data().metadata.insert_or_assign(std::move(key), std::move(text));
+}
+
+Value GraphBuilder::Constant(const TensorView& tensor) {
+  const size_t bytes = ByteSize(tensor.type, tensor.shape);
+  if (tensor.byte_size != bytes || (tensor.data == nullptr && bytes > 0)) {
+    Fail(ErrorCode::kInvalidArgument, "a constant of type {}{} needs {} bytes, but {} came",
+         ToString(tensor.type), ToString(tensor.shape), bytes, tensor.data != nullptr ? tensor.byte_size : 0);
+  }
+  return Constant(tensor.type, tensor.shape,
+                  SharedBytes::CopyOf({static_cast<const std::byte*>(tensor.data), bytes}).data);
+}
+
+Value GraphBuilder::Constant(DataType type, const Shape& shape, std::shared_ptr<const std::byte> data) {
+  if (ByteSize(type, shape) == 0) {
+    data = AllocateBytes(0);
+  }
+  if (type > kLastDataType || data == nullptr || !IsAligned(data.get(), type)) {
+    Fail(ErrorCode::kInvalidArgument, "the elements of a constant of type {} are missing or not aligned",
+         ToString(type));
+  }
+  return impl_->AddConstant(type, shape, std::move(data));
+}
+
+Value GraphBuilder::Ints(const std::vector<int64_t>& values) {
+  return Constant(TensorView::Of({}, {std::ssize(values)}, values));
+}
+
+Value GraphBuilder::Scalar(double value, DataType type) {
+  const os::FloatModeScope float_mode;
+  std::shared_ptr<std::byte> data = AllocateBytes(sizeof(double));
+  StoreFloat(type, data.get(), 0, value);
+  return Constant(type, {}, std::move(data));
+}
+
+Value GraphBuilder::Op(std::string_view op, const Values& inputs, const Attributes& attributes,
+                       std::string name) {
+  return Node(op, inputs, attributes, std::move(name)).front();
+}
+
+Values GraphBuilder::Node(std::string_view op, const Values& inputs, const Attributes& attributes,
+                          std::string name) {
+  const OpDef& def = GetOp(op);
+  if (def.Is(kControlFlow)) {
+    Fail(ErrorCode::kInvalidArgument, "{0} is built with GraphBuilder::{0}", op);
+  }
+  return impl_->Append(
+      {.op = &def, .name = std::move(name), .inputs = impl_->Resolve(inputs, true), .attributes = attributes},
+      def.outputs);
+}
+
+Values GraphBuilder::If(Value condition, const Branch& then_branch, const Branch& else_branch,
+                        std::string name) {
+  GraphNode node{.op = &GetOp("If"), .name = std::move(name), .inputs = {impl_->Resolve(condition)}};
+  std::vector<ValueId> captures;
+  node.bodies.push_back(impl_->BuildBody({}, captures, [&](const Values&) { return then_branch(); }));
+  node.bodies.push_back(impl_->BuildBody({}, captures, [&](const Values&) { return else_branch(); }));
+  Graph& first = node.bodies.front();
+  while (first.inputs.size() < captures.size()) {
+    first.inputs.push_back(first.AddValue({}));
+  }
+  node.inputs.insert(node.inputs.end(), captures.begin(), captures.end());
+  const size_t outputs = first.outputs.size();
+  return impl_->Append(std::move(node), outputs);
+}
+
+Values GraphBuilder::Loop(Value condition, const Values& initial, const Body& body, std::string name) {
+  GraphNode node{.op = &GetOp("Loop"), .name = std::move(name), .inputs = {impl_->Resolve(condition)}};
+  std::vector<ValueType> carried;
+  for (const Value value : initial) {
+    node.inputs.push_back(impl_->Resolve(value));
+    ValueType& type = carried.emplace_back(TypeOf(value));
+    if (type.dims) {
+      type.dims = UnknownDims(type.dims->size());
+    }
+  }
+  std::vector<ValueId> captures;
+  node.bodies.push_back(impl_->BuildBody(std::move(carried), captures, body));
+  node.inputs.insert(node.inputs.end(), captures.begin(), captures.end());
+  return impl_->Append(std::move(node), initial.size());
+}
+
+ValueType GraphBuilder::TypeOf(Value value) const {
+  return impl_->Find(value).type;
+}
+
+std::optional<TensorView> GraphBuilder::ConstantOf(Value value) const {
+  const GraphValue& found = impl_->Find(value);
+  if (!found.IsConstant()) {
+    return std::nullopt;
+  }
+  const PlannedTensor tensor = found.AsTensor();
+  return TensorView{{}, tensor.type, tensor.shape, tensor.data, ByteSize(tensor.type, tensor.shape)};
+}
+
+std::optional<std::vector<int64_t>> GraphBuilder::IntsOf(Value value) const {
+  return AllKnown(ContentsOf(impl_->Find(value)));
+}
+
+Model GraphBuilder::Build() {
+  impl_->RequireOutermost("Build");
+  const os::FloatModeScope float_mode;
+  auto model = std::make_shared<ModelData>(impl_->Take());
+  VerifyAndInfer(*model);
+  return Model(std::move(model));
+}
+
+}  // namespace plait

@@ -1,0 +1,20 @@
+/// Each file of this folder declares one family of operators.
+#pragma once
+
+#include <span>
+
+#include "graph/op.hpp"
+
+namespace plait {
+
+std::span<const OpDef> ControlOps();
+std::span<const OpDef> ElementwiseOps();
+std::span<const OpDef> MovementOps();
+std::span<const OpDef> ProductOps();
+std::span<const OpDef> ReductionOps();
+std::span<const OpDef> ResizeOps();
+std::span<const OpDef> ShapeOps();
+std::span<const OpDef> ViewOps();
+std::span<const OpDef> WindowOps();
+
+}  // namespace plait

@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <set>
+
+#include "core/element.hpp"
+#include "core/fail.hpp"
+#include "graph/graph.hpp"
+#include "graph/infer.hpp"
+
+namespace plait {
+namespace {
+
+template <class... Args>
+void Check(bool condition, fmt::format_string<const Args&...> pattern, const Args&... arguments) {
+  if (!condition) {
+    VFail(ErrorCode::kMalformedModel, pattern, fmt::make_format_args(arguments...));
+  }
+}
+
+void CheckType(const ValueType& type) {
+  Check(type.element <= kLastDataType && type.kind <= ValueKind::kOptional, "a value has an unknown type");
+  Shape smallest;
+  for (const Dim dim : type.dims.value_or(Dims())) {
+    Check(!dim.IsKnown() || dim.Size() >= 0, "a value has the negative size {}", dim.Size());
+    smallest.Append(dim.IsKnown() ? dim.Size() : 1);
+  }
+  ByteSize(type.element, smallest);
+}
+
+void CheckBodies(const GraphNode& node) {
+  const size_t expected = !node.op->Is(kControlFlow) ? 0 : node.IsLoop() ? 1 : 2;
+  Check(node.bodies.size() == expected, "it needs {} nested graphs, not {}", expected, node.bodies.size());
+  for (const Graph& body : node.bodies) {
+    const size_t outputs = node.outputs.size() + (node.IsLoop() ? 1 : 0);
+    Check(body.inputs.size() == node.inputs.size() - 1, "a nested graph has {} inputs, not {}",
+          body.inputs.size(), node.inputs.size() - 1);
+    Check(body.outputs.size() == outputs, "a nested graph has {} outputs, not {}", body.outputs.size(),
+          outputs);
+  }
+  Check(!node.IsLoop() || node.outputs.size() < node.inputs.size(),
+        "it has more outputs than carried values");
+}
+
+/// Checks that every value is defined once, before it is used.
+class StructureChecker {
+ public:
+  StructureChecker(Graph& graph, size_t depth)
+      : graph_(graph), depth_(depth), defined_(graph.values.size()) {}
+
+  void Run() {
+    if (depth_ > kMaxNesting) {
+      Fail(ErrorCode::kUnsupported, "graphs are nested more than {} deep", kMaxNesting);
+    }
+    for (size_t id = 0; id < graph_.values.size(); ++id) {
+      if (const GraphValue& value = graph_.values[id]; value.IsConstant()) {
+        CheckType(value.type);
+        Check(value.type.StaticShape() && value.type.kind == ValueKind::kTensor,
+              "constant {} has no fixed shape", id);
+        defined_[id] = true;
+      }
+    }
+    std::ranges::for_each(graph_.inputs, [&](ValueId id) { Define(id); });
+    for (GraphNode& node : graph_.nodes) {
+      Check(node.op != nullptr, "node {} has no operator", Quote(node.name));
+      try {
+        CheckNode(node);
+      } catch (const Error& error) {
+        Rethrow(error, Describe(node.name, *node.op, {}));
+      }
+    }
+    std::ranges::for_each(graph_.outputs, [&](ValueId id) { Use(id); });
+  }
+
+ private:
+  void CheckExists(ValueId id) const {
+    Check(id >= 0 && id < std::ssize(defined_), "value {} does not exist", id);
+  }
+
+  void Define(ValueId id) {
+    CheckExists(id);
+    Check(!defined_[id], "value {} is defined twice", id);
+    defined_[id] = true;
+  }
+
+  void Use(ValueId id) const {
+    CheckExists(id);
+    Check(defined_[id], "value {} is used before it is defined: the nodes are out of order or form a cycle",
+          id);
+  }
+
+  void CheckNode(GraphNode& node) {
+    CheckSignature(node);
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue) {
+        Use(input);
+      }
+    }
+    std::ranges::for_each(node.outputs, [&](ValueId id) { Define(id); });
+    for (Graph& body : node.bodies) {
+      StructureChecker(body, depth_ + 1).Run();
+    }
+  }
+
+  Graph& graph_;
+  size_t depth_;
+  std::vector<bool> defined_;
+};
+
+void CheckNames(const std::vector<std::string>& names, size_t count, std::string_view kind) {
+  Check(names.size() == count, "there are {} {}s and {} names for them", count, kind, names.size());
+  std::set<std::string_view> seen;
+  for (const std::string& name : names) {
+    Check(!name.empty(), "an {} has no name", kind);
+    Check(seen.insert(name).second, "two {}s are named {}", kind, Quote(name));
+  }
+}
+
+}  // namespace
+
+void DeclareInput(GraphValue& input, SymbolTable& symbols) {
+  CheckType(input.type);
+  input.contents.reset();
+  if (input.type.dims) {
+    std::ranges::replace_if(
+        *input.type.dims, [](Dim dim) { return !dim.IsKnown(); }, Dim::Dynamic());
+    symbols.Name(input.type.dims);
+  }
+}
+
+void CheckSignature(GraphNode& node) {
+  const OpDef& op = *node.op;
+  while (op.max_inputs != kVariadic && !node.inputs.empty() && node.inputs.back() == kNoValue) {
+    node.inputs.pop_back();
+  }
+  Check(node.inputs.size() <= op.max_inputs, "it takes at most {} inputs, not {}", op.max_inputs,
+        node.inputs.size());
+  const size_t required = std::max(op.required_inputs, op.max_inputs == kVariadic ? node.inputs.size() : 0);
+  for (size_t input = 0; input < required; ++input) {
+    Check(node.HasInput(input), "input {} is missing", input);
+  }
+  Check(op.outputs == kVariadic || node.outputs.size() == op.outputs, "it has {} outputs, not {}", op.outputs,
+        node.outputs.size());
+  CheckBodies(node);
+  node.attributes = CompleteAttributes(op, node.attributes);
+}
+
+void VerifyAndInfer(ModelData& model) {
+  try {
+    Graph& graph = model.graph;
+    StructureChecker(graph, 0).Run();
+    CheckNames(model.input_names, graph.inputs.size(), "input");
+    CheckNames(model.output_names, graph.outputs.size(), "output");
+    model.symbols = {};
+    for (const ValueId input : graph.inputs) {
+      DeclareInput(graph.values[input], model.symbols);
+    }
+    for (GraphNode& node : graph.nodes) {
+      InferNode(graph, node, model.symbols, 0);
+    }
+  } catch (const Error& error) {
+    const ErrorCode code =
+        error.Code() == ErrorCode::kInvalidArgument ? ErrorCode::kMalformedModel : error.Code();
+    Fail(code, "{}: {}", model.name, error.what());
+  }
+}
+
+}  // namespace plait
