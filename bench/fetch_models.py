@@ -1,0 +1,89 @@
+"""Downloads MiniLM, and exports ResNet-18 and ResNet-50 to ONNX, into the cache. Keeps what is there."""
+
+import argparse
+import shutil
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from cache import models_folder
+
+OPSET = 17
+PIXEL_MAX = 255
+
+# The imports are local because PyTorch takes seconds to load, and most runs find everything in the cache.
+
+
+def download_minilm(path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+
+
+def imagenet_labels() -> str:
+    from timm.data.imagenet_info import ImageNetInfo
+
+    info = ImageNetInfo()
+    return "\n".join(info.index_to_description(index) for index in range(info.num_classes()))
+
+
+def write_labels(path: Path) -> None:
+    path.write_text(imagenet_labels() + "\n")
+
+
+def export_resnet(name: str, path: Path) -> None:
+    import onnx
+    import timm
+    import torch
+
+    network = timm.create_model(f"hf-hub:timm/{name}", pretrained=True).eval()
+    config = network.pretrained_cfg
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(
+            network,
+            (torch.zeros(1, *config["input_size"]),),
+            path,
+            input_names=["image"],
+            output_names=["logits"],
+            dynamic_axes={"image": {0: "batch"}, "logits": {0: "batch"}},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    model = onnx.load(path, format="protobuf")
+    # `plait run` turns a picture into (pixel - mean) * scale, and names the top classes.
+    metadata = {
+        "image.mean": ",".join(f"{mean * PIXEL_MAX:.8g}" for mean in config["mean"]),
+        "image.scale": ",".join(f"{1 / (deviation * PIXEL_MAX):.8g}" for deviation in config["std"]),
+        "labels": imagenet_labels(),
+    }
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, path, format="protobuf")
+
+
+MAKERS: dict[str, Callable[[Path], None]] = {
+    "minilm.onnx": download_minilm,
+    "resnet18.onnx": partial(export_resnet, "resnet18.a1_in1k"),
+    "resnet50.onnx": partial(export_resnet, "resnet50.a1_in1k"),
+    "imagenet_labels.txt": write_labels,
+}
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    folder = models_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, make in MAKERS.items():
+        path = folder / name
+        if not path.exists():
+            print(f"making {path}", flush=True)
+            # An interrupted run must not leave a cut file that the next one would keep.
+            unfinished = path.with_suffix(".part")
+            make(unfinished)
+            unfinished.replace(path)
+    print(f"the models are in {folder}")
+
+
+if __name__ == "__main__":
+    main()
