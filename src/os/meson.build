@@ -1,4 +1,5 @@
 library_sources += files(
+  'file.cpp',
   'float_mode.cpp',
   'pages.cpp',
 )

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace plait {
+
+enum class FileFormat { kPlait, kOnnx };
+
+/// Throws for anything else, and says what it seems to be.
+FileFormat DetectFormat(std::span<const std::byte> bytes);
+
+}  // namespace plait

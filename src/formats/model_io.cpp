@@ -1,0 +1,57 @@
+#include <new>
+#include <string>
+
+#include <plait/model.hpp>
+
+#include "core/bytes.hpp"
+#include "core/fail.hpp"
+#include "formats/detect.hpp"
+#include "formats/native/reader.hpp"
+#include "formats/native/writer.hpp"
+#include "formats/onnx/importer.hpp"
+#include "os/file.hpp"
+
+namespace plait {
+namespace {
+
+/// Gives every failure of `read` the model's name, once.
+template <class Read>
+Model ReadNamed(const std::string& name, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    // Shapes and the builder blame their caller for a bad argument, and here all arguments come from the
+    // file.
+    const ErrorCode code =
+        error.Code() == ErrorCode::kInvalidArgument ? ErrorCode::kMalformedModel : error.Code();
+    const std::string_view message = error.what();
+    Fail(code, "{}{}", message.starts_with(name + ": ") ? "" : name + ": ", message);
+  } catch (const std::bad_alloc&) {
+    Fail(ErrorCode::kOutOfMemory, "{}: not enough memory to read the model", name);
+  }
+}
+
+Model Parse(const std::string& name, const SharedBytes& bytes, const std::filesystem::path& data_folder) {
+  return DetectFormat(bytes.Span()) == FileFormat::kPlait ? native::Read(name, bytes)
+                                                          : onnx::Import(name, bytes, data_folder);
+}
+
+}  // namespace
+
+Model Model::Read(const std::filesystem::path& path) {
+  return ReadNamed(path.string(), [&] {
+    const os::InputFile file(path);
+    return Parse(path.string(), file.Read(0, file.Size()), path.has_parent_path() ? path.parent_path() : ".");
+  });
+}
+
+Model Model::Read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
+  const std::string name = "model in memory";
+  return ReadNamed(name, [&] { return Parse(name, SharedBytes::CopyOf(bytes), data_folder); });
+}
+
+void Model::Write(const std::filesystem::path& path) const {
+  native::Write(*data_, path);
+}
+
+}  // namespace plait

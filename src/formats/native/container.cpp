@@ -1,0 +1,89 @@
+#include "formats/native/container.hpp"
+
+#include <bit>
+#include <cstring>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "core/arithmetic.hpp"
+#include "core/fail.hpp"
+#include "os/file.hpp"
+
+namespace plait::native {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "headers and weights are used as they are stored");
+static_assert(sizeof(Header) == 40);
+
+constexpr size_t kFlatbufferPrefix = offsetof(Header, format_version);
+constexpr size_t kGap = sizeof(Header) - kFlatbufferPrefix;
+static_assert(kGap % alignof(uint64_t) == 0, "the gap must keep the flatbuffer's fields aligned");
+
+// Flatbuffers has signed 32-bit offsets.
+constexpr size_t kLargestGraph = INT32_MAX - 1;
+
+}  // namespace
+
+Digest DigestOf(std::span<const Bytes> pieces) {
+  XXH3_state_t state{};
+  XXH3_128bits_reset(&state);
+  for (const Bytes piece : pieces) {
+    XXH3_128bits_update(&state, piece.data(), piece.size());
+  }
+  XXH128_canonical_t canonical;
+  XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(&state));
+  return std::bit_cast<Digest>(canonical);
+}
+
+Sections OpenContainer(Bytes file) {
+  Header header{};
+  if (file.size() < sizeof(header)) {
+    Fail(ErrorCode::kMalformedModel, "the file is cut short: it ends inside its header");
+  }
+  std::memcpy(&header, file.data(), sizeof(header));
+  if (header.format_version != kFormatVersion) {
+    Fail(ErrorCode::kUnsupported, "the file has format version {}, and this plait reads version {}",
+         header.format_version, kFormatVersion);
+  }
+  if (header.file_size != file.size()) {
+    Fail(ErrorCode::kMalformedModel, "the file is {}: it has {} bytes, and its header says {}",
+         file.size() < header.file_size ? "cut short" : "too long", file.size(), header.file_size);
+  }
+  if (header.digest != DigestOf({{file.first(offsetof(Header, digest)), file.subspan(sizeof(header))}})) {
+    Fail(ErrorCode::kMalformedModel, "the file is damaged: its content does not match its digest");
+  }
+  const size_t weights_begin = RoundUp<size_t>(header.graph_end, kBufferAlignment);
+  if (header.graph_end < sizeof(header) || header.graph_end > kLargestGraph || weights_begin > file.size()) {
+    Fail(ErrorCode::kMalformedModel, "the graph cannot end at byte {}", header.graph_end);
+  }
+  return {file.first(header.graph_end), file.subspan(weights_begin)};
+}
+
+void WriteContainer(const std::filesystem::path& path, Bytes flatbuffer, const std::vector<Bytes>& buffers) {
+  static constexpr std::array<std::byte, kBufferAlignment> kZeros{};
+  Header header{};
+  std::memcpy(&header, flatbuffer.data(), kFlatbufferPrefix);
+  header.root_offset += kGap;
+  header.format_version = kFormatVersion;
+  header.graph_end = static_cast<uint32_t>(flatbuffer.size() + kGap);
+  header.file_size = sizeof(header);
+
+  const Bytes header_bytes = std::as_bytes(std::span(&header, 1));
+  std::vector<Bytes> pieces = {header_bytes.first(offsetof(Header, digest))};
+  const auto append_padded = [&](Bytes piece) {
+    const size_t end = header.file_size + piece.size();
+    header.file_size = RoundUp(end, kBufferAlignment);
+    pieces.push_back(piece);
+    pieces.push_back(Bytes(kZeros).first(header.file_size - end));
+  };
+  append_padded(flatbuffer.subspan(kFlatbufferPrefix));
+  for (const Bytes buffer : buffers) {
+    append_padded(buffer);
+  }
+  header.digest = DigestOf(pieces);
+  pieces.front() = header_bytes;
+  os::ReplaceFile(path, pieces);
+}
+
+}  // namespace plait::native

@@ -1,0 +1,246 @@
+#include "formats/native/reader.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "core/element.hpp"
+#include "core/fail.hpp"
+#include "formats/native/container.hpp"
+#include "graph/graph.hpp"
+#include "src/formats/plait_generated.h"
+
+namespace plait::native {
+namespace {
+
+constexpr auto kMalformed = ErrorCode::kMalformedModel;
+
+static_assert(static_cast<DataType>(schema::ElementType::MAX) == kLastDataType);
+static_assert(static_cast<DataType>(schema::ElementType::Bool) == DataType::kBool);
+static_assert(static_cast<ValueKind>(schema::Kind::MAX) == ValueKind::kOptional);
+
+const schema::Model& VerifiedRoot(Bytes graph) {
+  // A graph and a node for each level of nesting, and a few tables above and below them. There is room for
+  // a level too many, which gets a better message from the reader.
+  constexpr size_t kDeepestTable = 2 * kMaxNesting + 8;
+  const size_t most_tables = graph.size() / sizeof(flatbuffers::uoffset_t);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(graph.data()), graph.size(), kDeepestTable,
+                                 most_tables);
+  if (!schema::VerifyModelBuffer(verifier)) {
+    Fail(kMalformed, "the graph is not a valid flatbuffer, or it nests or repeats its tables too much");
+  }
+  return *schema::GetModel(graph.data());
+}
+
+class Reader {
+ public:
+  Reader(const SharedBytes& file, const Sections& sections)
+      : file_(file), weights_(sections.weights), items_left_(sections.graph.size()) {}
+
+  void ReadModel(const schema::Model& stored, ModelData& model) {
+    ReadOperators(stored);
+    ReadBuffers(stored);
+    model.graph = ReadGraph(*stored.graph(), 0);
+    if (stored.inputs()->size() != model.graph.inputs.size()) {
+      Fail(kMalformed, "the graph has {} inputs, and {} are described", model.graph.inputs.size(),
+           stored.inputs()->size());
+    }
+    for (const schema::Input* input : *stored.inputs()) {
+      model.graph.values[model.input_names.size()].type = ReadType(*input->type());
+      model.input_names.push_back(ReadString(*input->name()));
+    }
+    for (const flatbuffers::String* name : *stored.output_names()) {
+      model.output_names.push_back(ReadString(*name));
+    }
+    for (const schema::Metadata* entry : *stored.metadata()) {
+      model.metadata[ReadString(*entry->name())] = ReadString(*entry->text());
+    }
+  }
+
+ private:
+  struct Buffer {
+    Bytes bytes;
+    bool holds_booleans = false;  ///< Remembered, since any number of constants may share a buffer.
+  };
+
+  // Offsets may point at one table many times over, so a small file could unfold into a huge graph. Without
+  // such sharing, every item that is read takes up at least a byte.
+  void Count(size_t items) {
+    if (items > items_left_) {
+      Fail(kMalformed, "the graph describes more than its size can hold");
+    }
+    items_left_ -= items;
+  }
+
+  std::string ReadString(const flatbuffers::String& text) {
+    Count(text.size());
+    return text.str();
+  }
+
+  template <class T>
+  std::vector<T> ReadVector(const flatbuffers::Vector<T>& stored) {
+    Count(stored.size());
+    std::vector<T> items(stored.size());
+    // As bytes, since the verifier does not check that 64-bit elements are aligned.
+    std::copy_n(stored.Data(), items.size() * sizeof(T), reinterpret_cast<uint8_t*>(items.data()));
+    return items;
+  }
+
+  void ReadOperators(const schema::Model& stored) {
+    std::vector<std::string> missing;
+    for (const schema::Operator* entry : *stored.operators()) {
+      const std::string name = ReadString(*entry->name());
+      const OpDef* op = FindOp(name);
+      if (op == nullptr) {
+        missing.push_back(Quote(name));
+      } else if (entry->version() != op->version) {
+        missing.push_back(
+            Format("{} version {} (it has version {})", Quote(name), entry->version(), op->version));
+      }
+      operators_.push_back(op);
+    }
+    if (!missing.empty()) {
+      Fail(ErrorCode::kUnsupported, "this plait lacks the operators {}", Join(missing, std::identity()));
+    }
+  }
+
+  void ReadBuffers(const schema::Model& stored) {
+    uint64_t end = 0;
+    for (const schema::Buffer* buffer : *stored.buffers()) {
+      const uint64_t offset = buffer->offset();
+      if (offset > weights_.size() || buffer->size() > weights_.size() - offset) {
+        Fail(kMalformed, "buffer {} lies outside the file", buffers_.size());
+      }
+      if (offset % kBufferAlignment != 0) {
+        Fail(kMalformed, "buffer {} is not aligned to {} bytes", buffers_.size(), kBufferAlignment);
+      }
+      if (offset < end) {
+        Fail(kMalformed, "buffer {} starts before the end of the one before it", buffers_.size());
+      }
+      end = offset + buffer->size();
+      buffers_.push_back({weights_.subspan(offset, buffer->size())});
+    }
+  }
+
+  ValueType ReadType(const schema::Type& stored) {
+    if (stored.element() > schema::ElementType::MAX) {
+      Fail(ErrorCode::kUnsupported, "element type {} is not supported", static_cast<int>(stored.element()));
+    }
+    if (stored.kind() > schema::Kind::MAX) {
+      Fail(ErrorCode::kUnsupported, "value kind {} is not supported", static_cast<int>(stored.kind()));
+    }
+    ValueType type{.element = static_cast<DataType>(stored.element()),
+                   .kind = static_cast<ValueKind>(stored.kind())};
+    if (stored.dims() != nullptr) {
+      type.dims.emplace();
+      for (const int64_t size : Shape(ReadVector(*stored.dims()))) {
+        if (size < kDynamic) {
+          Fail(kMalformed, "a value has the size {}", size);
+        }
+        type.dims->push_back(size == kDynamic ? Dim::Dynamic() : Dim(size));
+      }
+    }
+    return type;
+  }
+
+  GraphValue ReadConstant(const schema::Constant& stored) {
+    const ValueType type = ReadType(*stored.type());
+    const std::optional<Shape> shape = type.StaticShape();
+    if (!shape || type.kind != ValueKind::kTensor) {
+      Fail(kMalformed, "a constant cannot be of type {}", ToString(type));
+    }
+    if (stored.buffer() >= buffers_.size()) {
+      Fail(kMalformed, "a constant is in buffer {}, and there are {}", stored.buffer(), buffers_.size());
+    }
+    Buffer& buffer = buffers_[stored.buffer()];
+    if (buffer.bytes.size() != ByteSize(type.element, *shape)) {
+      Fail(kMalformed, "a constant of type {} has a buffer of {} bytes", ToString(type), buffer.bytes.size());
+    }
+    if (type.element == DataType::kBool && !buffer.holds_booleans) {
+      if (std::ranges::any_of(buffer.bytes, [](std::byte element) { return element > std::byte{1}; })) {
+        Fail(kMalformed, "a constant of type {} has an element that is neither 0 nor 1", ToString(type));
+      }
+      buffer.holds_booleans = true;
+    }
+    return {.type = type, .data = file_.Share(buffer.bytes.data())};
+  }
+
+  AttributeValue ReadAttributeValue(const schema::Attribute& stored) {
+    if (const auto* integer = stored.value_as_IntValue()) {
+      return integer->value();
+    }
+    if (const auto* real = stored.value_as_FloatValue()) {
+      return real->value();
+    }
+    if (const auto* text = stored.value_as_StringValue()) {
+      return ReadString(*text->value());
+    }
+    if (const auto* list = stored.value_as_IntsValue()) {
+      return ReadVector(*list->value());
+    }
+    Fail(kMalformed, "attribute {} has no value of a known type", Quote(stored.name()->str()));
+  }
+
+  std::vector<ValueId> AddValues(Graph& graph, size_t count) {
+    Count(count);
+    std::vector<ValueId> ids(count);
+    std::ranges::generate(ids, [&] { return graph.AddValue({}); });
+    return ids;
+  }
+
+  GraphNode ReadNode(const schema::Node& stored, Graph& graph, size_t depth) {
+    GraphNode node{.name = ReadString(*stored.name())};
+    if (stored.op() >= operators_.size()) {
+      Fail(kMalformed, "node {} has operator {}, and there are {}", Quote(node.name), stored.op(),
+           operators_.size());
+    }
+    node.op = operators_[stored.op()];
+    node.inputs = ReadVector(*stored.inputs());
+    node.outputs = AddValues(graph, stored.output_count());
+    if (stored.attributes()->size() > node.op->attributes.size()) {
+      Fail(kMalformed, "node {} has more attributes than {} takes", Quote(node.name), node.op->name);
+    }
+    for (const schema::Attribute* attribute : *stored.attributes()) {
+      node.attributes.Set(ReadString(*attribute->name()), ReadAttributeValue(*attribute));
+    }
+    for (const schema::Graph* body : *stored.bodies()) {
+      node.bodies.push_back(ReadGraph(*body, depth + 1));
+    }
+    return node;
+  }
+
+  Graph ReadGraph(const schema::Graph& stored, size_t depth) {
+    if (depth > kMaxNesting) {
+      Fail(ErrorCode::kUnsupported, "graphs nest more than {} deep", kMaxNesting);
+    }
+    Graph graph;
+    graph.inputs = AddValues(graph, stored.input_count());
+    for (const schema::Constant* constant : *stored.constants()) {
+      graph.AddValue(ReadConstant(*constant));
+    }
+    for (const schema::Node* node : *stored.nodes()) {
+      graph.nodes.push_back(ReadNode(*node, graph, depth));
+    }
+    graph.outputs = ReadVector(*stored.outputs());
+    return graph;
+  }
+
+  const SharedBytes& file_;
+  Bytes weights_;
+  size_t items_left_;
+  std::vector<const OpDef*> operators_;
+  std::vector<Buffer> buffers_;
+};
+
+}  // namespace
+
+Model Read(const std::string& name, const SharedBytes& file) {
+  const Sections sections = OpenContainer(file.Span());
+  auto model = std::make_shared<ModelData>();
+  model->name = name;
+  Reader(file, sections).ReadModel(VerifiedRoot(sections.graph), *model);
+  VerifyAndInfer(*model);
+  return Model(std::move(model));
+}
+
+}  // namespace plait::native

@@ -1,0 +1,179 @@
+// Operators that copy, pick, pad, repeat or resample elements.
+#include <array>
+
+#include "core/fail.hpp"
+#include "formats/onnx/ops/operators.hpp"
+
+namespace plait::onnx {
+namespace {
+
+constexpr auto kMalformed = ErrorCode::kMalformedModel;
+
+Values Gather(Node& node) {
+  return {node.Op("Gather", {node.Input(0), node.Input(1)}, {{"axis", node.Int("axis", 0)}})};
+}
+
+Values Pad(Node& node) {
+  const Value x = node.Input(0);
+  const Attributes mode = {{"mode", node.Choice("mode", {"constant", "reflect", "edge", "wrap"})}};
+  if (node.Opset() < 11) {
+    return {node.Op("Pad", {x, node.List(node.Ints("pads")), node.Like(node.Float("value", 0), x)}, mode)};
+  }
+  return {node.Op("Pad", {x, node.Input(1), node.OptionalInput(2), node.OptionalInput(3)}, mode)};
+}
+
+/// Upsample, and the first Resize, have no say in coordinates or rounding.
+Value ResizeAsymmetric(Node& node, Value x, Value scales, const std::string& rounding) {
+  const std::string mode = node.Choice("mode", {"nearest", "linear"});
+  return node.Op("Resize", {x, scales},
+                 {{"mode", mode}, {"coordinates", "asymmetric"}, {"rounding", rounding}});
+}
+
+Values Upsample(Node& node) {
+  const Value scales = node.Opset() < 9 ? node.FloatList(node.Floats("scales")) : node.Input(1);
+  return {ResizeAsymmetric(node, node.Input(0), scales, "floor")};
+}
+
+Values FirstResize(Node& node) {
+  const Value scales = node.Input(1);
+  if (node.Choice("mode", {"nearest", "linear"}) == "linear") {
+    return Upsample(node);
+  }
+  // It rounds up along axes that shrink, and down along those that grow.
+  const Value one = node.Like(1, scales);
+  const Value shrunk = ResizeAsymmetric(node, node.Input(0), node.Op("Min", {scales, one}), "ceil");
+  return {ResizeAsymmetric(node, shrunk, node.Op("Max", {scales, one}), "floor")};
+}
+
+Values Resize(Node& node) {
+  if (node.Opset() < 11) {
+    return FirstResize(node);
+  }
+  const Attributes attributes = {
+      {"mode", node.Choice("mode", {"nearest", "linear"})},
+      {"coordinates",
+       node.Choice("coordinate_transformation_mode", {"half_pixel", "half_pixel_symmetric",
+                                                      "pytorch_half_pixel", "align_corners", "asymmetric"})},
+      {"rounding",
+       node.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})}};
+  node.Only("antialias", 0);
+  node.Choice("keep_aspect_ratio_policy", {"stretch"});
+  // These, and the region of interest, matter only to cubic mode and tf_crop_and_resize, which are refused.
+  node.Ignore("cubic_coeff_a");
+  node.Ignore("exclude_outside");
+  node.Ignore("extrapolation_value");
+  node.OptionalInput(1);
+
+  // An empty tensor stands for whichever of the two is not used.
+  const auto unless_empty = [&](Value list) { return list && node.SizeOf(list, 0) != 0 ? list : Value{}; };
+  const Value scales = unless_empty(node.OptionalInput(2));
+  const Value sizes = unless_empty(node.OptionalInput(3));
+  const Value axes = node.Has("axes") ? node.List(node.Ints("axes")) : Value{};
+  return {node.Op("Resize", {node.Input(0), scales, sizes, axes}, attributes)};
+}
+
+Values NonZero(Node& node) {
+  const Value x = node.Input(0);
+  const Value ones = node.Cast(node.Cast(x, DataType::kBool), DataType::kInt64);
+  return {node.Op("NonZero", {x, node.AsScalar(node.Op("ReduceSum", {ones}))})};
+}
+
+// An axis at a time, since a new axis before each of them at once could pass kMaxRank.
+Values Tile(Node& node) {
+  Value x = node.Input(0);
+  const Value repeats = node.Input(1);
+  const std::optional<int64_t> rank = node.RankOf(x) ? node.RankOf(x) : node.SizeOf(repeats, 0);
+  if (!rank || *rank > int64_t{kMaxRank}) {
+    Fail(ErrorCode::kUnsupported, "an input of type {} is not supported", ToString(node.TypeOf(x)));
+  }
+  if (node.SizeOf(repeats, 0).value_or(*rank) != *rank) {
+    Fail(kMalformed, "repeats is {}, for an input of rank {}", ToString(node.TypeOf(repeats)), *rank);
+  }
+  for (int64_t axis = 0; axis < *rank; ++axis) {
+    const Value count = node.Slice(repeats, 0, axis, axis + 1);
+    if (node.IntsOf(count) == IntList{1}) {
+      continue;
+    }
+    const Value shape = node.Op("Shape", {x});
+    const Value copies = node.Op(
+        "Expand", {node.Unsqueeze(x, axis), node.Concat({count, node.List(IntList(*rank - axis, 1))})});
+    const Value size = node.Op("Mul", {node.Extent(x, axis), count});
+    x = node.Reshape(
+        copies, node.Concat({node.Slice(shape, 0, 0, axis), size, node.Slice(shape, 0, axis + 1, kToEnd)}));
+  }
+  return {x};
+}
+
+Values Trilu(Node& node) {
+  const Value x = node.Input(0);
+  const Value shift = node.OptionalInput(1);
+  const Value rows = node.Unsqueeze(node.Iota(node.Extent(x, -2)), 1);
+  const Value diagonals = node.Op("Sub", {node.Iota(node.Extent(x, -1)), rows});
+  const Value edge = shift ? node.AsScalar(shift) : node.Like(0, rows);
+  const Value is_kept =
+      node.Op("LessOrEqual", node.Flag("upper", true) ? Values{edge, diagonals} : Values{diagonals, edge});
+  return {node.Op("Where", {is_kept, x, node.Like(0, x)})};
+}
+
+/// The sizes of an [N, C, H, W] tensor and of its blocks, each as i64[1].
+struct BlockedImage {
+  explicit BlockedImage(Node& node)
+      : x(node.Input(0)),
+        batch(node.Extent(x, 0)),
+        channels(node.Extent(x, 1)),
+        height(node.Extent(x, 2)),
+        width(node.Extent(x, 3)),
+        block(node.List({node.Int("blocksize")})),
+        area(node.Op("Mul", {block, block})) {
+    if (node.Int("blocksize") < 1) {
+      Fail(kMalformed, "blocksize cannot be {}", node.Int("blocksize"));
+    }
+  }
+
+  Value x, batch, channels, height, width, block, area;
+};
+
+Values DepthToSpace(Node& node) {
+  const BlockedImage in(node);
+  const Value depth = node.Op("Div", {in.channels, in.area});
+  const bool blocks_first = node.Choice("mode", {"DCR", "CRD"}) == "DCR";
+  const Value parts =
+      node.Concat(blocks_first ? Values{in.block, in.block, depth} : Values{depth, in.block, in.block});
+  const Value split = node.Reshape(in.x, node.Concat({in.batch, parts, in.height, in.width}));
+  const Value moved =
+      node.Transpose(split, blocks_first ? IntList{0, 3, 4, 1, 5, 2} : IntList{0, 1, 4, 2, 5, 3});
+  const Value plane = node.Op("Mul", {node.Concat({in.height, in.width}), in.block});
+  return {node.Reshape(moved, node.Concat({in.batch, depth, plane}))};
+}
+
+Values SpaceToDepth(Node& node) {
+  const BlockedImage in(node);
+  const Value rows = node.Op("Div", {in.height, in.block});
+  const Value columns = node.Op("Div", {in.width, in.block});
+  const Value split =
+      node.Reshape(in.x, node.Concat({in.batch, in.channels, rows, in.block, columns, in.block}));
+  const Value depth = node.Op("Mul", {in.channels, in.area});
+  return {
+      node.Reshape(node.Transpose(split, {0, 3, 5, 1, 2, 4}), node.Concat({in.batch, depth, rows, columns}))};
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"Concat", [](Node& node) { return Values{node.Concat(node.Inputs(), node.Int("axis"))}; }},
+    {"DepthToSpace", DepthToSpace},
+    {"Gather", Gather},
+    {"NonZero", NonZero},
+    {"Pad", Pad},
+    {"Resize", Resize},
+    {"SpaceToDepth", SpaceToDepth},
+    {"Tile", Tile},
+    {"Trilu", Trilu},
+    {"Upsample", Upsample},
+});
+
+}  // namespace
+
+Operators MovementOperators() {
+  return kOperators;
+}
+
+}  // namespace plait::onnx

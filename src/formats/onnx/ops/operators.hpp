@@ -1,0 +1,40 @@
+/// The ONNX operators that plait imports. To add one, add an entry to the table of its family.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "formats/onnx/node.hpp"
+
+namespace plait::onnx {
+
+struct Operator {
+  std::string_view name;
+  /// Adds primitives that compute the node, at any supported opset, and returns its outputs.
+  Values (*translate)(Node& node);
+};
+
+using Operators = std::span<const Operator>;
+
+/// For an operator that means the same as the primitive of its name, and has no attributes.
+template <size_t kInputs>
+Values Same(Node& node) {
+  Values inputs;
+  for (size_t index = 0; index < kInputs; ++index) {
+    inputs.push_back(node.Input(index));
+  }
+  return {node.Op(node.OpType(), inputs)};
+}
+
+Value IsNaN(Node& node, Value x);
+
+Operators ControlOperators();
+Operators ElementwiseOperators();
+Operators MovementOperators();
+Operators NormalizationOperators();
+Operators ProductOperators();
+Operators RecurrentOperators();
+Operators ReductionOperators();
+Operators ShapeOperators();
+
+}  // namespace plait::onnx

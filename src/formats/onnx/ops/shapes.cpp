@@ -1,0 +1,173 @@
+// Constants, shapes, and the operators that become views.
+#include <array>
+#include <numeric>
+
+#include "core/arithmetic.hpp"
+#include "core/fail.hpp"
+#include "formats/onnx/ops/operators.hpp"
+
+namespace plait::onnx {
+namespace {
+
+constexpr auto kMalformed = ErrorCode::kMalformedModel;
+
+Values Constant(Node& node) {
+  if (node.Has("value_float")) {
+    return {node.Scalar(node.Float("value_float"), DataType::kFloat32)};
+  }
+  if (node.Has("value_floats")) {
+    return {node.FloatList(node.Floats("value_floats"))};
+  }
+  if (node.Has("value_int")) {
+    return {node.AsScalar(node.List({node.Int("value_int")}))};
+  }
+  if (node.Has("value_ints")) {
+    return {node.List(node.Ints("value_ints"))};
+  }
+  if (!node.Has("value")) {
+    node.CheckAllRead();  // Names the form that it has instead: strings, or a sparse tensor.
+  }
+  return {node.Tensor("value")};
+}
+
+Values ConstantOfShape(Node& node) {
+  const Value fill =
+      node.Has("value") ? node.AsScalar(node.Tensor("value")) : node.Scalar(0, DataType::kFloat32);
+  return {node.Op("Expand", {fill, node.Input(0)})};
+}
+
+Values Range(Node& node) {
+  // Half-precision ranges are computed in a wider type, which is what 1 asks for.
+  node.Only("stash_type", 1);
+  return {node.Op(
+      "Range", {node.AsScalar(node.Input(0)), node.AsScalar(node.Input(1)), node.AsScalar(node.Input(2))})};
+}
+
+Values Shape(Node& node) {
+  const Value shape = node.Op("Shape", {node.Input(0)});
+  const int64_t start = node.Int("start", 0);
+  const int64_t end = node.Int("end", kToEnd);
+  return {start == 0 && end == kToEnd ? shape : node.Slice(shape, 0, start, end)};
+}
+
+Values Reshape(Node& node) {
+  return {
+      node.Op("Reshape", {node.Input(0), node.Input(1)}, {{"allow_zero", int64_t{node.Flag("allowzero")}}})};
+}
+
+Values Flatten(Node& node) {
+  return {node.Op("Flatten", {node.Input(0)}, {{"axis", node.Int("axis", 1)}})};
+}
+
+Values WithAxes(Node& node) {
+  Value axes = node.ListOrInput("axes", 13, 1);
+  // Exporters give a single axis as a scalar.
+  axes = axes && node.RankOf(axes) == 0 ? node.Unsqueeze(axes, 0) : axes;
+  return {node.Op(node.OpType(), {node.Input(0), axes})};
+}
+
+/// 0, 1, ..., as many as `list` has elements.
+Value FirstAxes(Node& node, Value list) {
+  const std::optional<int64_t> count = node.SizeOf(list, 0);
+  if (!count || *count > int64_t{kMaxRank}) {
+    return node.Iota(node.Op("Size", {list}));
+  }
+  IntList axes(*count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return node.List(axes);
+}
+
+Values Slice(Node& node) {
+  constexpr int64_t kInputsSince = 10;
+  const Value starts = node.ListOrInput("starts", kInputsSince, 1);
+  const Value ends = node.ListOrInput("ends", kInputsSince, 2);
+  const Value axes = node.ListOrInput("axes", kInputsSince, 3);
+  if (!starts || !ends) {
+    Fail(kMalformed, "it needs both starts and ends");
+  }
+  return {node.Op(
+      "Slice", {node.Input(0), starts, ends, axes ? axes : FirstAxes(node, starts), node.OptionalInput(4)})};
+}
+
+/// Where each part of a Split starts, and then where the last one ends.
+IntList KnownBounds(const IntList& sizes, size_t parts, std::optional<int64_t> length) {
+  IntList bounds = {0};
+  for (const int64_t size : sizes) {
+    if (size < 0) {
+      Fail(kMalformed, "a part cannot have size {}", size);
+    }
+    bounds.push_back(CheckedAdd(bounds.back(), size));
+  }
+  if (sizes.size() != parts) {
+    Fail(kMalformed, "it has {} outputs and {} sizes", parts, sizes.size());
+  }
+  if (length && *length != bounds.back()) {
+    Fail(kMalformed, "the sizes add up to {}, and the axis has {}", bounds.back(), *length);
+  }
+  return bounds;
+}
+
+Values SplitBounds(Node& node, Value x, int64_t axis) {
+  const auto parts = static_cast<int64_t>(node.OutputCount());
+  const Value sizes = node.ListOrInput("split", 13, 1);
+  const std::optional<int64_t> length = node.SizeOf(x, axis);
+  Values bounds;
+  if (const std::optional<IntList> known = sizes ? node.IntsOf(sizes) : std::nullopt) {
+    for (const int64_t bound : KnownBounds(*known, parts, length)) {
+      bounds.push_back(node.List({bound}));
+    }
+    return bounds;
+  }
+  if (!sizes && node.Opset() < 18 && length && *length % parts != 0) {
+    Fail(kMalformed, "an axis of size {} cannot be split into {} equal parts", *length, parts);
+  }
+  // Without sizes, each part but the last has the length divided by their number, rounded up.
+  const Value even = sizes ? Value{}
+                           : node.Op("Div", {node.Op("Add", {node.Extent(x, axis), node.List({parts - 1})}),
+                                             node.List({parts})});
+  bounds.push_back(node.List({0}));
+  for (int64_t part = 0; part < parts; ++part) {
+    bounds.push_back(
+        node.Op("Add", {bounds.back(), sizes ? node.Op("Gather", {sizes, node.List({part})}) : even}));
+  }
+  return bounds;
+}
+
+Values Split(Node& node) {
+  const auto count = static_cast<int64_t>(node.OutputCount());
+  if (const int64_t declared = node.Int("num_outputs", count); declared != count || count == 0) {
+    Fail(kMalformed, "it has {} outputs, and num_outputs is {}", count, declared);
+  }
+  const Value x = node.Input(0);
+  const int64_t axis = node.Int("axis", 0);
+  const Values bounds = SplitBounds(node, x, axis);
+  Values parts;
+  for (int64_t part = 0; part < count; ++part) {
+    parts.push_back(node.Op("Slice", {x, bounds[part], bounds[part + 1], node.List({axis})}));
+  }
+  return parts;
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"Constant", Constant},
+    {"ConstantOfShape", ConstantOfShape},
+    {"Expand", Same<2>},
+    {"Flatten", Flatten},
+    {"Range", Range},
+    {"Reshape", Reshape},
+    {"Shape", Shape},
+    {"Size", Same<1>},
+    {"Slice", Slice},
+    {"Split", Split},
+    {"Squeeze", WithAxes},
+    {"Transpose", [](Node& node) { return Values{node.Transpose(node.Input(0), node.Ints("perm"))}; }},
+    {"Unsqueeze", WithAxes},
+});
+
+}  // namespace
+
+Operators ShapeOperators() {
+  return kOperators;
+}
+
+}  // namespace plait::onnx

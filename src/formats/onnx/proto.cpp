@@ -1,0 +1,355 @@
+#include "formats/onnx/proto.hpp"
+
+#include <protozero/pbf_reader.hpp>
+
+#include "core/fail.hpp"
+#include "graph/graph.hpp"
+
+namespace plait::onnx {
+namespace {
+
+using protozero::pbf_wire_type;
+
+/// Walks the fields of one message. Protozero asserts that a field has the wire type asked for; this checks.
+class Fields {
+ public:
+  explicit Fields(std::string_view message) : reader_(message.data(), message.size()) {}
+
+  /// Passes over the current field if it was not read.
+  bool Next() {
+    if (is_unread_) {
+      reader_.skip();
+    }
+    is_unread_ = reader_.next();
+    return is_unread_;
+  }
+  uint32_t Number() const { return reader_.tag(); }
+
+  int64_t Integer() { return Take(pbf_wire_type::varint).get_int64(); }
+  std::string_view Bytes() {
+    const protozero::data_view view = Take(pbf_wire_type::length_delimited).get_view();
+    return {view.data(), view.size()};
+  }
+
+  /// A repeated number may be packed, or come a field at a time.
+  void AppendTo(std::vector<int64_t>& values) {
+    if (reader_.wire_type() != pbf_wire_type::length_delimited) {
+      values.push_back(Integer());
+      return;
+    }
+    for (const int64_t value : Take(pbf_wire_type::length_delimited).get_packed_int64()) {
+      values.push_back(value);
+    }
+  }
+  void AppendTo(std::vector<float>& values) {
+    if (reader_.wire_type() == pbf_wire_type::fixed32) {
+      values.push_back(Take(pbf_wire_type::fixed32).get_float());
+    } else {
+      const auto packed = Take(pbf_wire_type::length_delimited).get_packed_float();
+      values.insert(values.end(), packed.begin(), packed.end());
+    }
+  }
+  void AppendTo(std::vector<double>& values) {
+    if (reader_.wire_type() == pbf_wire_type::fixed64) {
+      values.push_back(Take(pbf_wire_type::fixed64).get_double());
+    } else {
+      const auto packed = Take(pbf_wire_type::length_delimited).get_packed_double();
+      values.insert(values.end(), packed.begin(), packed.end());
+    }
+  }
+
+ private:
+  protozero::pbf_reader& Take(pbf_wire_type expected) {
+    if (reader_.wire_type() != expected) {
+      Fail(ErrorCode::kMalformedModel, "the ONNX file is damaged: field {} has the wrong wire type",
+           Number());
+    }
+    is_unread_ = false;
+    return reader_;
+  }
+
+  protozero::pbf_reader reader_;
+  bool is_unread_ = false;
+};
+
+// The enumerators in each function below are the field numbers of its message in onnx.proto.
+
+std::string_view DomainOf(std::string_view domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+Entries::value_type ParseEntry(std::string_view message) {
+  enum { kKey = 1, kValue = 2 };
+  Entries::value_type entry;
+  for (Fields field(message); field.Next();) {
+    if (field.Number() == kKey) {
+      entry.first = field.Bytes();
+    } else if (field.Number() == kValue) {
+      entry.second = field.Bytes();
+    }
+  }
+  return entry;
+}
+
+TensorProto ParseTensor(std::string_view message) {
+  enum { kDims = 1, kDataType, kSegment, kFloats, kInt32s, kInt64s = 7, kName, kRawData, kDoubles, kUInt64s };
+  enum { kExternalData = 13, kDataLocation };
+  TensorProto tensor;
+  for (Fields field(message); field.Next();) {
+    switch (field.Number()) {
+      case kDims:
+        field.AppendTo(tensor.dims);
+        break;
+      case kDataType:
+        tensor.data_type = field.Integer();
+        break;
+      case kSegment:
+        Fail(ErrorCode::kUnsupported, "tensors stored in segments are not supported");
+      case kFloats:
+        field.AppendTo(tensor.floats);
+        break;
+      case kInt32s:
+      case kInt64s:
+      case kUInt64s:
+        field.AppendTo(tensor.integers);
+        break;
+      case kName:
+        tensor.name = field.Bytes();
+        break;
+      case kRawData:
+        tensor.raw_data = field.Bytes();
+        break;
+      case kDoubles:
+        field.AppendTo(tensor.doubles);
+        break;
+      case kExternalData:
+        tensor.external_data.push_back(ParseEntry(field.Bytes()));
+        break;
+      case kDataLocation:
+        tensor.is_external = field.Integer() != 0;
+        break;
+    }
+  }
+  return tensor;
+}
+
+std::vector<int64_t> ParseShape(std::string_view message) {
+  enum { kDim = 1, kDimValue = 1 };
+  std::vector<int64_t> dims;
+  for (Fields field(message); field.Next();) {
+    if (field.Number() == kDim) {
+      dims.push_back(kDynamic);
+      for (Fields dim(field.Bytes()); dim.Next();) {
+        if (dim.Number() == kDimValue) {
+          dims.back() = dim.Integer();
+        }
+      }
+    }
+  }
+  return dims;
+}
+
+void ParseTensorType(std::string_view message, ValueInfoProto& value) {
+  enum { kElementType = 1, kShape = 2 };
+  for (Fields field(message); field.Next();) {
+    if (field.Number() == kElementType) {
+      value.element_type = field.Integer();
+    } else if (field.Number() == kShape) {
+      value.dims = ParseShape(field.Bytes());
+    }
+  }
+}
+
+void ParseType(std::string_view message, ValueInfoProto& value) {
+  enum { kTensor = 1, kSequence = 4, kMap = 5, kSparseTensor = 8, kOptional = 9 };
+  for (Fields field(message); field.Next();) {
+    switch (field.Number()) {
+      case kTensor:
+        ParseTensorType(field.Bytes(), value);
+        break;
+      case kSequence:
+        value.other_kind = "a sequence";
+        break;
+      case kMap:
+        value.other_kind = "a map";
+        break;
+      case kSparseTensor:
+        value.other_kind = "a sparse tensor";
+        break;
+      case kOptional:
+        value.other_kind = "an optional";
+        break;
+    }
+  }
+}
+
+ValueInfoProto ParseValueInfo(std::string_view message) {
+  enum { kName = 1, kType = 2 };
+  ValueInfoProto value;
+  for (Fields field(message); field.Next();) {
+    if (field.Number() == kName) {
+      value.name = field.Bytes();
+    } else if (field.Number() == kType) {
+      ParseType(field.Bytes(), value);
+    }
+  }
+  return value;
+}
+
+GraphProto ParseGraph(std::string_view message, size_t depth);
+
+AttributeProto ParseAttribute(std::string_view message, size_t depth) {
+  enum { kName = 1, kFloat, kInt, kString, kTensor, kGraph, kFloats, kInts, kStrings, kType = 20 };
+  AttributeProto attribute;
+  for (Fields field(message); field.Next();) {
+    switch (field.Number()) {
+      case kName:
+        attribute.name = field.Bytes();
+        break;
+      case kFloat:
+      case kFloats:
+        field.AppendTo(attribute.floats);
+        break;
+      case kInt:
+      case kInts:
+        field.AppendTo(attribute.ints);
+        break;
+      case kString:
+      case kStrings:
+        attribute.strings.push_back(field.Bytes());
+        break;
+      case kTensor:
+        attribute.tensors.push_back(ParseTensor(field.Bytes()));
+        break;
+      case kGraph:
+        attribute.graphs.push_back(ParseGraph(field.Bytes(), depth + 1));
+        break;
+      case kType:
+        attribute.kind = static_cast<AttributeKind>(field.Integer());
+        break;
+    }
+  }
+  return attribute;
+}
+
+NodeProto ParseNode(std::string_view message, size_t depth) {
+  enum { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7 };
+  NodeProto node;
+  for (Fields field(message); field.Next();) {
+    switch (field.Number()) {
+      case kInput:
+        node.inputs.push_back(field.Bytes());
+        break;
+      case kOutput:
+        node.outputs.push_back(field.Bytes());
+        break;
+      case kName:
+        node.name = field.Bytes();
+        break;
+      case kOpType:
+        node.op_type = field.Bytes();
+        break;
+      case kAttribute:
+        node.attributes.push_back(ParseAttribute(field.Bytes(), depth));
+        break;
+      case kDomain:
+        node.domain = DomainOf(field.Bytes());
+        break;
+    }
+  }
+  if (node.name.empty() && !node.outputs.empty()) {
+    node.name = node.outputs.front();
+  }
+  return node;
+}
+
+GraphProto ParseGraph(std::string_view message, size_t depth) {
+  enum { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
+  if (depth > kMaxNesting) {
+    Fail(ErrorCode::kUnsupported, "graphs nest more than {} deep", kMaxNesting);
+  }
+  GraphProto graph;
+  for (Fields field(message); field.Next();) {
+    switch (field.Number()) {
+      case kNode:
+        graph.nodes.push_back(ParseNode(field.Bytes(), depth));
+        break;
+      case kInitializer:
+        graph.initializers.push_back(ParseTensor(field.Bytes()));
+        break;
+      case kInput:
+        graph.inputs.push_back(ParseValueInfo(field.Bytes()));
+        break;
+      case kOutput:
+        graph.outputs.push_back(ParseValueInfo(field.Bytes()));
+        break;
+      case kSparseInitializer:
+        Fail(ErrorCode::kUnsupported, "sparse initializers are not supported");
+    }
+  }
+  return graph;
+}
+
+void ParseOpset(std::string_view message, ModelProto& model) {
+  enum { kDomain = 1, kVersion = 2 };
+  std::string_view domain;
+  int64_t version = 0;
+  for (Fields field(message); field.Next();) {
+    if (field.Number() == kDomain) {
+      domain = DomainOf(field.Bytes());
+    } else if (field.Number() == kVersion) {
+      version = field.Integer();
+    }
+  }
+  if (domain.empty()) {
+    model.opset = version;
+  }
+}
+
+enum ModelField { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kMetadata = 14 };
+
+}  // namespace
+
+bool LooksLikeModel(std::string_view file) {
+  // Writers put the fields in order, so this is nearly always the first byte.
+  if (file.starts_with(static_cast<char>(protozero::tag_and_type(kIrVersion, pbf_wire_type::varint)))) {
+    return true;
+  }
+  bool has_graph = false;
+  bool has_opset = false;
+  try {
+    for (Fields field(file); field.Next();) {
+      has_graph = has_graph || field.Number() == kGraph;
+      has_opset = has_opset || field.Number() == kOpsetImport;
+    }
+  } catch (const protozero::exception&) {
+    return false;
+  }
+  return has_graph && has_opset;
+}
+
+ModelProto ParseModel(std::string_view file) {
+  ModelProto model;
+  try {
+    for (Fields field(file); field.Next();) {
+      switch (field.Number()) {
+        case ModelField::kGraph:
+          model.graph = ParseGraph(field.Bytes(), 0);
+          break;
+        case kOpsetImport:
+          ParseOpset(field.Bytes(), model);
+          break;
+        case kMetadata:
+          model.metadata.push_back(ParseEntry(field.Bytes()));
+          break;
+      }
+    }
+  } catch (const protozero::end_of_buffer_exception&) {
+    Fail(ErrorCode::kMalformedModel, "the ONNX file is cut short or damaged: a field runs past its end");
+  } catch (const protozero::exception& error) {
+    Fail(ErrorCode::kMalformedModel, "the ONNX file is damaged: {}", error.what());
+  }
+  return model;
+}
+
+}  // namespace plait::onnx

@@ -1,0 +1,88 @@
+/// The parts of onnx.proto that the importer reads. Text and raw data point into the file's bytes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace plait::onnx {
+
+using Names = std::vector<std::string_view>;
+using Entries = std::vector<std::pair<std::string_view, std::string_view>>;
+
+struct TensorProto {
+  std::string_view name;
+  int64_t data_type = 0;
+  std::vector<int64_t> dims;
+  std::optional<std::string_view> raw_data;
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  std::vector<int64_t> integers;  ///< From int32_data, int64_data or uint64_data.
+  bool is_external = false;
+  Entries external_data;
+};
+
+struct ValueInfoProto {
+  std::string_view name;
+  std::string_view other_kind;  ///< "a sequence" and so on; empty for a dense tensor.
+  int64_t element_type = 0;     ///< 0 if it is not given.
+  /// Negative for a size that is not a number. Names of sizes are dropped, since real files misuse them.
+  std::optional<std::vector<int64_t>> dims;
+};
+
+struct GraphProto;
+
+enum class AttributeKind : int64_t {
+  kUndefined,
+  kFloat,
+  kInt,
+  kString,
+  kTensor,
+  kGraph,
+  kFloats,
+  kInts,
+  kStrings
+};
+
+/// A single value is held as a list of one.
+struct AttributeProto {
+  std::string_view name;
+  AttributeKind kind = AttributeKind::kUndefined;
+  std::vector<float> floats;
+  std::vector<int64_t> ints;
+  Names strings;
+  std::vector<TensorProto> tensors;
+  std::vector<GraphProto> graphs;
+};
+
+struct NodeProto {
+  std::string_view name;
+  std::string_view op_type;
+  std::string_view domain;  ///< Empty for ONNX's own operators.
+  Names inputs;             ///< An empty name is an optional input that is left out; likewise for outputs.
+  Names outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueInfoProto> inputs;
+  std::vector<ValueInfoProto> outputs;
+};
+
+struct ModelProto {
+  std::optional<int64_t> opset;  ///< Of ONNX's own operators.
+  std::optional<GraphProto> graph;
+  Entries metadata;
+};
+
+/// ONNX has no signature, so this goes by the first fields. It holds for a model that is cut short, too.
+bool LooksLikeModel(std::string_view file);
+
+/// Graphs in the result nest at most kMaxNesting deep.
+ModelProto ParseModel(std::string_view file);
+
+}  // namespace plait::onnx

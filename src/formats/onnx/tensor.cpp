@@ -1,0 +1,129 @@
+#include "formats/onnx/tensor.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "core/arithmetic.hpp"
+#include "core/fail.hpp"
+#include "formats/onnx/external_data.hpp"
+
+namespace plait::onnx {
+namespace {
+
+constexpr auto kMalformed = ErrorCode::kMalformedModel;
+
+struct ElementType {
+  std::string_view name;
+  std::optional<DataType> type;
+};
+
+// In the order of TensorProto.DataType, from 1.
+constexpr auto kElementTypes = std::to_array<ElementType>({
+    {"float", DataType::kFloat32},
+    {"uint8", DataType::kUInt8},
+    {"int8", DataType::kInt8},
+    {"uint16", DataType::kUInt16},
+    {"int16", DataType::kInt16},
+    {"int32", DataType::kInt32},
+    {"int64", DataType::kInt64},
+    {"string"},
+    {"bool", DataType::kBool},
+    {"float16", DataType::kFloat16},
+    {"double", DataType::kFloat64},
+    {"uint32", DataType::kUInt32},
+    {"uint64", DataType::kUInt64},
+    {"complex64"},
+    {"complex128"},
+    {"bfloat16", DataType::kBFloat16},
+    {"float8e4m3fn"},
+    {"float8e4m3fnuz"},
+    {"float8e5m2"},
+    {"float8e5m2fnuz"},
+    {"uint4", DataType::kUInt4},
+    {"int4", DataType::kInt4},
+    {"float4e2m1"},
+    {"float8e8m0"},
+    {"uint2"},
+    {"int2"},
+});
+
+/// Each integer holds the bits of one element, or of two 4-bit ones.
+SharedBytes Narrow(const std::vector<int64_t>& integers, size_t width) {
+  std::shared_ptr<std::byte> data = AllocateBytes(integers.size() * width);
+  for (size_t index = 0; index < integers.size(); ++index) {
+    std::memcpy(data.get() + index * width, &integers[index], width);
+  }
+  return {std::move(data), integers.size() * width};
+}
+
+SharedBytes InlineData(const TensorProto& tensor, DataType type, const SharedBytes& file) {
+  const size_t width = DivideUp<size_t>(BitsOf(type), 8);
+  if (tensor.raw_data) {
+    const std::span<const std::byte> raw = std::as_bytes(std::span(*tensor.raw_data));
+    const bool is_aligned = reinterpret_cast<uintptr_t>(raw.data()) % width == 0;
+    return is_aligned ? SharedBytes{file.Share(raw.data()), raw.size()} : SharedBytes::CopyOf(raw);
+  }
+  switch (type) {
+    case DataType::kFloat32:
+      return SharedBytes::CopyOf(std::as_bytes(std::span(tensor.floats)));
+    case DataType::kFloat64:
+      return SharedBytes::CopyOf(std::as_bytes(std::span(tensor.doubles)));
+    default:
+      return Narrow(tensor.integers, width);
+  }
+}
+
+/// Kernels may rely on true being 1.
+SharedBytes CanonicalBooleans(const SharedBytes& bytes) {
+  std::shared_ptr<std::byte> data = AllocateBytes(bytes.size);
+  std::ranges::transform(bytes.Span(), data.get(),
+                         [](std::byte element) { return std::min(element, std::byte{1}); });
+  return {std::move(data), bytes.size};
+}
+
+}  // namespace
+
+DataType ElementTypeOf(int64_t code) {
+  if (code <= 0) {
+    Fail(kMalformed, "the element type is missing");
+  }
+  if (code > std::ssize(kElementTypes)) {
+    Fail(ErrorCode::kUnsupported, "element type {} is not supported", code);
+  }
+  const ElementType& element = kElementTypes[code - 1];
+  if (!element.type) {
+    Fail(ErrorCode::kUnsupported, "element type {} is not supported", element.name);
+  }
+  return *element.type;
+}
+
+ValueType DeclaredType(const ValueInfoProto& value) {
+  if (!value.other_kind.empty()) {
+    Fail(ErrorCode::kUnsupported, "it is {}, and only dense tensors are supported", value.other_kind);
+  }
+  ValueType type{.element = ElementTypeOf(value.element_type)};
+  if (value.dims) {
+    type.dims.emplace();
+    for (const int64_t size : Shape(*value.dims)) {
+      type.dims->push_back(size >= 0 ? Dim(size) : Dim::Dynamic());
+    }
+  }
+  return type;
+}
+
+Value AddConstant(GraphBuilder& builder, const TensorProto& tensor, const TensorSource& source) {
+  const DataType type = ElementTypeOf(tensor.data_type);
+  const Shape shape(tensor.dims);
+  const size_t size = ByteSize(type, shape);
+  const SharedBytes bytes = tensor.is_external
+                                ? ReadExternalData(tensor.external_data, size, source.data_folder)
+                                : InlineData(tensor, type, source.file);
+  if (bytes.size != size) {
+    Fail(kMalformed, "{}{} needs {} bytes, and its data has {}", ToString(type), ToString(shape), size,
+         bytes.size);
+  }
+  return builder.Constant(type, shape, type == DataType::kBool ? CanonicalBooleans(bytes).data : bytes.data);
+}
+
+}  // namespace plait::onnx
