@@ -1,0 +1,34 @@
+/// What an operator is to this backend: a function, and a line in its family's table.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include <plait/attributes.hpp>
+#include <plait/execution.hpp>
+
+#include "graph/ops/epilogue.hpp"
+
+namespace plait::ref {
+
+/// One run of one node.
+struct Call : WorkingMemDescriptor {
+  const Attributes& attributes;
+  Activation activation;
+  void* scratch;
+};
+
+struct KernelDef {
+  std::string_view op;
+  void (*run)(const Call& call) = nullptr;
+  size_t (*scratch_bytes)(const WorkingMemDescriptor& tensors) = nullptr;
+};
+
+std::span<const KernelDef> ElementwiseKernels();
+std::span<const KernelDef> MovementKernels();
+std::span<const KernelDef> ProductKernels();
+std::span<const KernelDef> ReductionKernels();
+std::span<const KernelDef> WindowKernels();
+
+}  // namespace plait::ref

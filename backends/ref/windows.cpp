@@ -1,0 +1,145 @@
+/// Convolution and pooling.
+#include <algorithm>
+#include <limits>
+
+#include "backends/ref/activation.hpp"
+#include "backends/ref/kernel.hpp"
+#include "backends/ref/walk.hpp"
+#include "backends/ref/wide.hpp"
+#include "core/arithmetic.hpp"
+#include "graph/ops/window.hpp"
+
+namespace plait::ref {
+namespace {
+
+/// Some consecutive taps of one window along one axis.
+struct Taps {
+  int64_t first = 0;
+  int64_t count = 0;
+  int64_t position = 0;  ///< What the first one reads.
+};
+
+/// The taps of an output position that read from `low` to before `high`.
+Taps TapsWithin(const WindowAxis& axis, int64_t output, int64_t low, int64_t high) {
+  const int64_t start = output * axis.stride - axis.pad_begin;
+  const auto taps_before = [&](int64_t position) {
+    return std::min(DivideUp(std::max<int64_t>(position - start, 0), axis.dilation), axis.kernel);
+  };
+  const int64_t first = taps_before(low);
+  return {first, taps_before(high) - first, start + first * axis.dilation};
+}
+
+/// The geometry of an axis of a [batch, spatial..., channels] tensor of this rank.
+const WindowAxis& AxisOf(const Window& window, size_t axis, size_t rank) {
+  return window[kMaxSpatialRank + axis + 1 - rank];
+}
+
+/// The part of a window that lies inside the input, as a box in the input and in the weights.
+struct Patch {
+  Shape shape;
+  Strides input_strides;
+  int64_t input_offset = 0;
+  int64_t weight_offset = 0;
+};
+
+/// The box has the input's rank, and is one element wide along the batch and the channels, at channel 0.
+Patch PatchAt(const Window& window, const Shape& index, const Strides& input, const Strides& weights) {
+  const size_t rank = index.Rank();
+  Patch patch{Shape::Filled(rank, 1), input, index[0] * input[0]};
+  for (size_t i = 1; i + 1 < rank; ++i) {
+    const WindowAxis& axis = AxisOf(window, i, rank);
+    const Taps taps = TapsWithin(axis, index[i], 0, axis.input);
+    patch.shape[i] = taps.count;
+    patch.input_strides[i] *= axis.dilation;
+    patch.input_offset += taps.position * input[i];
+    patch.weight_offset += taps.first * weights[i];
+  }
+  return patch;
+}
+
+void Conv(const Call& call) {
+  const PlannedTensor& x = call.Input(0);
+  const PlannedTensor& weights = call.Input(1);
+  const PlannedTensor& y = call.Output();
+  const Window window = ConvWindow(call.attributes, x.shape, weights.shape);
+  const int64_t group_inputs = weights.shape.Back();
+  const int64_t group_outputs = weights.shape[0] / call.attributes.Int("groups");
+  ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+    const int64_t channel = index.Back();
+    Patch patch = PatchAt(window, index, x.strides, weights.strides);
+    patch.shape[index.Rank() - 1] = group_inputs;
+    patch.input_offset += channel / group_outputs * group_inputs * x.strides.Back();
+    patch.weight_offset += channel * weights.strides[0];
+    double sum = 0;
+    Walk(patch.shape, {patch.input_strides, weights.strides}).ForEach([&](const Walk::Offsets& at, int64_t) {
+      sum += Load(x, patch.input_offset + at[0]) * Load(weights, patch.weight_offset + at[1]);
+    });
+    Store(y, position, ApplyEpilogue(call, index, sum));
+  });
+}
+
+/// Combines the input elements that a pool's window covers, and counts them.
+template <class T, class Combine>
+std::pair<T, int64_t> Pool(const PlannedTensor& x, const Window& window, const Shape& index,
+                           const Combine& combine) {
+  const Patch patch = PatchAt(window, index, x.strides, Strides::Filled(index.Rank(), 0));
+  const int64_t first = patch.input_offset + index.Back() * x.strides.Back();
+  T result = 0;
+  Walk(patch.shape, {patch.input_strides}).ForEach([&](const Walk::Offsets& at, int64_t tap) {
+    const T value = Load<T>(x, first + at[0]);
+    result = tap == 0 ? value : combine(result, value);
+  });
+  return {result, patch.shape.Elements()};
+}
+
+void MaxPool(const Call& call) {
+  const PlannedTensor& x = call.Input(0);
+  const PlannedTensor& y = call.Output();
+  const Window window = PoolWindow(call.attributes, x.shape);
+  WithWideType(x.type, [&]<class T>(T) {
+    ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+      const auto [largest, count] = Pool<T>(x, window, index, kMaximum);
+      if (count == 0) {
+        Store(y, position, -std::numeric_limits<double>::infinity());
+      } else {
+        Store(y, position, largest);
+      }
+    });
+  });
+}
+
+double TapsWithPadding(const Window& window, const Shape& index) {
+  double count = 1;
+  for (size_t i = 1; i + 1 < index.Rank(); ++i) {
+    const WindowAxis& axis = AxisOf(window, i, index.Rank());
+    count *=
+        static_cast<double>(TapsWithin(axis, index[i], -axis.pad_begin, axis.input + axis.pad_end).count);
+  }
+  return count;
+}
+
+void AveragePool(const Call& call) {
+  const PlannedTensor& x = call.Input(0);
+  const PlannedTensor& y = call.Output();
+  const Window window = PoolWindow(call.attributes, x.shape);
+  const bool count_padding = call.attributes.Int("count_include_pad") != 0;
+  ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+    const auto [sum, count] = Pool<double>(x, window, index, kAdd);
+    const double divisor = count_padding ? TapsWithPadding(window, index) : static_cast<double>(count);
+    Store(y, position, divisor == 0 ? 0 : sum / divisor);
+  });
+}
+
+constexpr KernelDef kKernels[] = {
+    {"Conv", Conv},
+    {"MaxPool", MaxPool},
+    {"AveragePool", AveragePool},
+};
+
+}  // namespace
+
+std::span<const KernelDef> WindowKernels() {
+  return kKernels;
+}
+
+}  // namespace plait::ref
