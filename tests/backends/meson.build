@@ -1,0 +1,18 @@
+operators_test = executable('operators_test',
+  'array.cpp',
+  'cases_elementwise.cpp',
+  'cases_errors.cpp',
+  'cases_movement.cpp',
+  'cases_products.cpp',
+  'cases_reductions.cpp',
+  'cases_windows.cpp',
+  'guarded_buffer.cpp',
+  'harness.cpp',
+  'heap_counter.cpp',
+  'operators_test.cpp',
+  'subjects.cpp',
+  'sweeps.cpp',
+  dependencies: test_support,
+  override_options: test_options,
+)
+test('operators', operators_test, suite: 'backends', timeout: 600)

@@ -1,0 +1,109 @@
+#include "backends/cases.hpp"
+
+namespace plait::test {
+namespace {
+
+using enum Types;
+using Ints = std::vector<int64_t>;
+
+/// One channel along one spatial axis.
+Array Signal(const std::vector<double>& values) {
+  return F32({1, std::ssize(values), 1}, values);
+}
+
+/// Filters 1, 2, 3, 4, 5 with the taps 1 and 10, so that each digit of a result names what a tap read.
+Case Filter(const Attributes& attributes, const std::vector<double>& expected) {
+  return {{"Conv", {Signal({1, 2, 3, 4, 5}), Signal({1, 10})}, attributes}, {Signal(expected)}, kFloats};
+}
+
+std::vector<Case> Convolutions() {
+  const Array image = Count({1, 3, 3, 1}, 1);
+  const Array pixels = Count({1, 2, 4}, 1);
+  const Attributes two_groups = {{"groups", int64_t{2}}};
+  return {
+      Filter({}, {21, 32, 43, 54}),
+      Filter({{"strides", Ints{2}}}, {21, 43}),
+      Filter({{"dilations", Ints{3}}}, {41, 52}),
+      Filter({{"pads", Ints{2, 1}}}, {0, 10, 21, 32, 43, 54, 5}),
+      Filter({{"auto_pad", "same_upper"}}, {21, 32, 43, 54, 5}),
+      Filter({{"auto_pad", "same_lower"}}, {10, 21, 32, 43, 54}),
+      // The total padding is (3 - 1) * 2 + (2 - 1) * 3 + 1 - 5 = 3.
+      Filter({{"auto_pad", "same_upper"}, {"strides", Ints{2}}, {"dilations", Ints{3}}}, {30, 52, 4}),
+      Filter({{"auto_pad", "same_lower"}, {"strides", Ints{2}}, {"dilations", Ints{3}}}, {20, 41, 3}),
+      {{"Conv", {image, F32({1, 2, 2, 1}, {1, 0, 2, -1})}}, {F32({1, 2, 2, 1}, {4, 6, 10, 12})}, kFloats},
+      {{"Conv", {image, F32({1, 1, 2, 1}, {1, 10})}, {{"strides", Ints{2, 1}}, {"pads", Ints{0, 1, 0, 0}}}},
+       {F32({1, 2, 3, 1}, {10, 21, 32, 70, 87, 98})},
+       kFloats},
+      {{"Conv", {Count({1, 2, 2, 3, 1}), F32({1, 2, 2, 2, 1}, {0, 1, 2, 0, 3, 0, 0, 0})}},
+       {F32({1, 1, 1, 2, 1}, {25, 31})},
+       kFloats},
+      {{"Conv", {pixels, F32({2, 1, 4}, {1, 1, 1, 1, 1, 0, 0, -1})}},
+       {F32({1, 2, 2}, {10, -3, 26, -3})},
+       kFloats},
+      {{"Conv", {pixels, F32({2, 1, 2}, {1, 10, 10, 1})}, two_groups},
+       {F32({1, 2, 2}, {21, 34, 65, 78})},
+       kFloats},
+      // Depthwise, with two filters for each channel.
+      {{"Conv", {Count({1, 2, 2}, 1), F32({4, 2, 1}, {1, 10, 10, 1, 1, 10, 10, 1})}, two_groups},
+       {F32({1, 1, 4}, {31, 13, 42, 24})},
+       kFloats},
+      {{"Conv",
+        {Count({2, 1, 1}, 1), F32({2, 1, 1}, {1, -2}), Row({1, 2}), F32({2, 1, 2}, {0, 1, 5, 1})},
+        {{"activation", "Relu"}}},
+       {F32({2, 1, 2}, {2, 1, 8, 0})},
+       kFloats},
+      {{"Conv", {Signal({1, kNaN, 3, 4}), Signal({0, 1})}}, {Signal({kNaN, kNaN, 4})}, kFloats},
+      {{"Conv", {F32({1, 2, 0}, {}), F32({1, 1, 0}, {}), Row({3})}}, {Signal({3, 3})}},
+      {{"Conv", {F32({0, 2, 1}, {}), Signal({1})}}, {F32({0, 2, 1}, {})}},
+  };
+}
+
+Case Pool(std::string_view op, const std::vector<double>& x, int64_t kernel, Attributes attributes,
+          const std::vector<double>& expected, Types types = kFloats) {
+  attributes.Set("kernel", Ints{kernel});
+  return {
+      {op, {Signal(x)}, attributes}, {Signal(expected)}, types, op == "MaxPool" ? Tolerance() : kApproximate};
+}
+
+std::vector<Case> Pools() {
+  const Attribute ceil_mode{"ceil_mode", int64_t{1}};
+  const Attribute count_padding{"count_include_pad", int64_t{1}};
+  const Attribute stride_two{"strides", Ints{2}};
+  const Attribute square{"kernel", Ints{2, 2}};
+  const Attributes overhanging = {square, {"strides", Ints{2, 2}}, {"pads", Ints{1, 1, 1, 1}}, ceil_mode};
+  return {
+      Pool("MaxPool", {1, 5, 2, 3, 7}, 2, {}, {5, 5, 3, 7}, kNumbers),
+      Pool("MaxPool", {1, 5, 2, 3, 7}, 2, {stride_two}, {5, 3}, kNumbers),
+      Pool("MaxPool", {1, 5, 2, 3, 7}, 2, {stride_two, ceil_mode}, {5, 3, 7}, kNumbers),
+      Pool("MaxPool", {1, 5, 2, 3, 7}, 2, {{"dilations", Ints{2}}}, {2, 5, 7}, kNumbers),
+      Pool("MaxPool", {1, kNaN, 2, 3}, 2, {}, {kNaN, kNaN, 3}),
+      // A pool's own padding takes no part, unlike zeros in its input.
+      Pool("MaxPool", {-3, -1}, 2, {{"pads", Ints{1, 1}}}, {-3, -1, -1}),
+      Pool("MaxPool", {0, -3, -1, 0}, 2, {}, {0, -1, 0}),
+      Pool("MaxPool", {4}, 2, {{"pads", Ints{1, 1}}, {"dilations", Ints{2}}}, {-kInf}, kNumbers),
+      // A fourth window would start in the end padding.
+      {{"MaxPool", {Count({1, 5, 5, 1})}, overhanging},
+       {F32({1, 3, 3, 1}, {0, 2, 4, 10, 12, 14, 20, 22, 24})}},
+      {{"AveragePool", {Count({1, 5, 5, 1})}, overhanging},
+       {F32({1, 3, 3, 1}, {0, 1.5, 3.5, 7.5, 9, 11, 17.5, 19, 21})}},
+      {{"MaxPool", {Count({1, 2, 2, 2, 2})}, {{"kernel", Ints{2, 1, 2}}}},
+       {F32({1, 1, 2, 1, 2}, {10, 11, 14, 15})}},
+      {{"AveragePool", {Count({2, 2, 2, 2})}, {square}}, {F32({2, 1, 1, 2}, {3, 4, 11, 12})}, kFloats},
+      Pool("AveragePool", {3, 6, 9}, 3, {{"pads", Ints{1, 1}}}, {4.5, 6, 7.5}),
+      Pool("AveragePool", {3, 6, 9}, 3, {{"pads", Ints{1, 1}}, count_padding}, {3, 6, 5}),
+      // Two before and one after, all of which count.
+      Pool("AveragePool", {4, 8, 12}, 4, {{"auto_pad", "same_lower"}, count_padding}, {3, 6, 6}),
+      // The last window has one element, one of padding, and one that only ceil_mode adds.
+      Pool("AveragePool", {3, 6, 9, 12}, 3,
+           {{"strides", Ints{3}}, {"pads", Ints{0, 1}}, ceil_mode, count_padding}, {6, 6}),
+      Pool("AveragePool", {4}, 2, {{"pads", Ints{1, 1}}, {"dilations", Ints{2}}}, {0}),
+  };
+}
+
+}  // namespace
+
+std::vector<Case> WindowCases() {
+  return Together({Convolutions(), Pools()});
+}
+
+}  // namespace plait::test

@@ -1,0 +1,160 @@
+/// The one operator suite: every table of cases, on every backend, in every variant of the harness.
+#include <algorithm>
+#include <set>
+
+#include "backends/cases.hpp"
+#include "backends/subjects.hpp"
+#include "backends/sweeps.hpp"
+#include "core/element.hpp"
+#include "graph/op.hpp"
+#include "support/catch.hpp"
+
+namespace plait::test {
+namespace {
+
+using Results = std::optional<std::vector<Array>>;
+
+std::vector<Subject> AvailableSubjects() {
+  std::vector<Subject> subjects = AllSubjects();
+  std::erase_if(subjects, [](const Subject& subject) { return subject.backend == nullptr; });
+  return subjects;
+}
+
+std::vector<Case> AllCases() {
+  return Together({ElementwiseCases(), MovementCases(), ReductionCases(), ProductCases(), WindowCases()});
+}
+
+/// What is wrong with the results, if anything.
+std::string Fault(const Results& results, const std::vector<Array>& expected, Tolerance tolerance) {
+  if (results->size() != expected.size()) {
+    return "the count of outputs is wrong";
+  }
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (const std::string difference = Difference((*results)[i], expected[i], tolerance);
+        !difference.empty()) {
+      return "output " + std::to_string(i) + ": " + difference;
+    }
+  }
+  return "";
+}
+
+/// The first variant in which the subject goes wrong, and how.
+std::string FirstFault(const Subject& subject, const Node& node, const std::vector<Array>& expected,
+                       Tolerance tolerance) {
+  std::vector<Results> results;
+  for (const Variant& variant : kVariants) {
+    std::string fault;
+    try {
+      results.push_back(Run(*subject.backend, node, variant));
+      if (results.back()) {
+        fault = Fault(results.back(), expected, tolerance);
+      } else if (subject.must_take(node, variant)) {
+        fault = "it declined the node";
+      }
+    } catch (const Error& error) {
+      fault = error.what();
+    }
+    if (!fault.empty()) {
+      return std::string(variant.name) + ": " + fault;
+    }
+  }
+  const Results& alone = results[kOneWorker];
+  const std::string difference = alone ? Fault(results[kThreeWorkers], *alone, {}) : "";
+  return difference.empty() ? "" : "three workers differ from one: " + difference;
+}
+
+void CheckNode(const std::vector<Subject>& subjects, const Node& node, const std::vector<Array>& expected,
+               Tolerance tolerance) {
+  for (const Subject& subject : subjects) {
+    INFO(subject.name << ": " << Describe(node));
+    CHECK(FirstFault(subject, node, expected, tolerance) == std::string());
+  }
+}
+
+bool Includes(Types types, DataType type) {
+  return type == DataType::kFloat32 || types == Types::kAll || (types == Types::kFloats && IsFloat(type)) ||
+         (types == Types::kNumbers && type != DataType::kBool);
+}
+
+/// The case with `type` in place of f32.
+Case InType(Case known, DataType type) {
+  const auto convert = [&](Array& array) {
+    array = array.type == DataType::kFloat32 ? array.As(type) : array;
+  };
+  for (size_t i = 0; i < known.node.inputs.size(); ++i) {
+    if (known.node.inputs[i] && !GetOp(known.node.op).shape_inputs.Contains(i)) {
+      convert(*known.node.inputs[i]);
+    }
+  }
+  std::ranges::for_each(known.expected, convert);
+  return known;
+}
+
+TEST_CASE("Every operator gives the known values") {
+  const std::vector<Subject> subjects = AvailableSubjects();
+  for (const Case& known : AllCases()) {
+    for (int number = 0; number <= static_cast<int>(kLastDataType); ++number) {
+      const auto type = static_cast<DataType>(number);
+      if (Includes(known.types, type)) {
+        const Case typed = InType(known, type);
+        CheckNode(subjects, typed.node, typed.expected, typed.tolerance);
+      }
+    }
+  }
+}
+
+TEST_CASE("Every operator that backends are offered has known values") {
+  std::set<std::string_view> covered;
+  for (const Case& known : AllCases()) {
+    covered.insert(known.node.op);
+  }
+  for (const OpDef* op : AllOps()) {
+    INFO(op->name);
+    CHECK((op->view != nullptr || op->Is(kReadsShapeOnly) || op->Is(kControlFlow) ||
+           covered.contains(op->name)));
+  }
+}
+
+TEST_CASE("Bad elements are an error that names them") {
+  for (const Subject& subject : AvailableSubjects()) {
+    for (const ErrorCase& bad : ErrorCases()) {
+      for (const Variant& variant : kVariants) {
+        INFO(subject.name << ", " << variant.name << ": " << Describe(bad.node));
+        try {
+          const bool declined = !Run(*subject.backend, bad.node, variant);
+          CHECK((declined && !subject.must_take(bad.node, variant)));
+        } catch (const Error& error) {
+          CheckError(ErrorCode::kInvalidArgument, {bad.message_part}, [&] { throw error; });
+        }
+      }
+    }
+  }
+}
+
+// `ref` is a subject too, since its strided variants are compared with its dense one.
+TEST_CASE("Every backend agrees with ref on random nodes") {
+  const std::vector<Subject> subjects = AvailableSubjects();
+  for (const Sweep& sweep : AllSweeps()) {
+    DYNAMIC_SECTION(sweep.name) {
+      for (int seed = 0; seed < sweep.samples; ++seed) {
+        Random random(seed);
+        const Sample sample = sweep.draw(random);
+        INFO("seed " << seed << ": " << Describe(sample.node));
+        CheckNode(subjects, sample.node, Run(*subjects[0].backend, sample.node, kVariants[0]).value(),
+                  sample.tolerance);
+      }
+    }
+  }
+}
+
+TEST_CASE("The suite says which backends this machine cannot run") {
+  for (const Subject& subject : AllSubjects()) {
+    if (subject.backend == nullptr) {
+      WARN("skipped: this machine cannot run " << subject.name);
+    }
+  }
+  CHECK(AvailableSubjects().at(0).backend->Id() == "ref");
+}
+
+}  // namespace
+}  // namespace plait::test
