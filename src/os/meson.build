@@ -1,5 +1,6 @@
 library_sources += files(
   'file.cpp',
   'float_mode.cpp',
+  'host.cpp',
   'pages.cpp',
 )

@@ -1,0 +1,99 @@
+#include "backends/cpu/backend.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/workload.hpp"
+#include "core/fail.hpp"
+#include "os/host.hpp"
+
+namespace plait::cpu {
+namespace {
+
+struct Isa {
+  std::string_view name;
+  const Kernels* kernels = nullptr;  ///< Null if the processor lacks it.
+};
+
+/// Best first.
+std::array<Isa, 3> AllIsas() {
+#if defined(__x86_64__)
+  const os::CpuFeatures features = os::DetectCpuFeatures();
+  return {{{"avx512", features.avx512 ? &avx512::kKernels : nullptr},
+           {"avx2", features.avx2 ? &avx2::kKernels : nullptr},
+           {"portable", &portable::kKernels}}};
+#else
+  return {{{"avx512"}, {"avx2"}, {"portable", &portable::kKernels}}};
+#endif
+}
+
+using Factory = std::unique_ptr<IWorkload> (*)(const Offer& offer);
+
+// The first that takes a node has it.
+constexpr Factory kFloatFactories[] = {CreateMatMul, CreateDepthwise,   CreateConv,   CreatePool,
+                                       CreateLstm,   CreateElementwise, CreateReduce, CreateNormalization};
+constexpr Factory kMovementFactories[] = {CreateConcat, CreateGather, CreatePad, CreateResize};
+
+std::unique_ptr<IWorkload> OfferTo(std::span<const Factory> factories, const Offer& offer) {
+  for (const Factory factory : factories) {
+    if (std::unique_ptr<IWorkload> workload = factory(offer)) {
+      return workload;
+    }
+  }
+  return nullptr;
+}
+
+class Backend final : public IBackend {
+ public:
+  explicit Backend(const Kernels& kernels) : kernels_(kernels) {}
+
+  BackendId Id() const override { return "cpu"; }
+
+  std::unique_ptr<IWorkload> CreateWorkload(const NodeInfo& node, ILoadContext& context) const override {
+    const Offer offer{node, context, kernels_};
+    const DataType type = node.outputs[0].element;
+    std::unique_ptr<IWorkload> workload =
+        type == DataType::kFloat32 ? OfferTo(kFloatFactories, offer) : nullptr;
+    if (workload == nullptr && BitsOf(type) % 8 == 0) {
+      return OfferTo(kMovementFactories, offer);
+    }
+    return workload;
+  }
+
+  std::unique_ptr<IWorkload> CreateCopy() const override { return CreateStridedCopy(kernels_); }
+
+ private:
+  const Kernels& kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<IBackend> CreateBackend(std::string_view isa) {
+  const std::string limit = isa.empty() ? os::EnvironmentVariable("PLAIT_ISA") : std::string(isa);
+  const std::array<Isa, 3> isas = AllIsas();
+  const auto* highest = std::find_if(isas.begin(), isas.end(),
+                                     [&](const Isa& known) { return limit.empty() || known.name == limit; });
+  if (highest == isas.end()) {
+    Fail(ErrorCode::kInvalidArgument, "{} is {}; expected one of {}",
+         isa.empty() ? "PLAIT_ISA" : "the instruction set", Quote(limit),
+         Join(isas, [](const Isa& known) { return known.name; }));
+  }
+  return CreateBackend(
+      *std::find_if(highest, isas.end(), [](const Isa& known) { return known.kernels != nullptr; })->kernels);
+}
+
+std::unique_ptr<IBackend> CreateBackend(const Kernels& kernels) {
+  return std::make_unique<Backend>(kernels);
+}
+
+std::vector<std::string_view> AvailableIsas() {
+  std::vector<std::string_view> names;
+  for (const Isa& isa : AllIsas()) {
+    if (isa.kernels != nullptr) {
+      names.push_back(isa.name);
+    }
+  }
+  return names;
+}
+
+}  // namespace plait::cpu

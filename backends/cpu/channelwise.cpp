@@ -1,0 +1,173 @@
+/// The windows that keep channels apart: depthwise convolution and pooling.
+#include <algorithm>
+
+#include "backends/cpu/window.hpp"
+
+namespace plait::cpu {
+namespace {
+
+struct Taps {
+  int64_t first;
+  int64_t count;
+  int64_t position;  ///< What the first one reads.
+};
+
+/// The taps of output `position` that read positions in [low, high).
+Taps TapsWithin(const WindowAxis& axis, int64_t position, int64_t low, int64_t high) {
+  const int64_t origin = position * axis.stride - axis.pad_begin;
+  const auto taps_below = [&](int64_t limit) {
+    return std::min(axis.kernel, DivideUp(std::max<int64_t>(limit - origin, 0), axis.dilation));
+  };
+  const int64_t first = taps_below(low);
+  const int64_t count = taps_below(high) - first;
+  return count > 0 ? Taps{first, count, origin + first * axis.dilation} : Taps{};
+}
+
+/// Where one line of the output lies, and which taps of the depth and the height read the input there.
+struct LinePlace {
+  int64_t image;
+  int64_t depth;
+  int64_t height;
+  Taps planes;
+  Taps lines;
+};
+
+/// Runs the kernel on each line of the output. `complete(line, place)` adds what the operator needs.
+template <class Complete>
+void SlideWindow(const Kernels& kernels, const WorkingMemDescriptor& tensors, const Window& window,
+                 const RunContext& context, const Complete& complete) {
+  const WindowAxis& depth = window[0];
+  const WindowAxis& height = window[1];
+  const WindowAxis& width = window[2];
+  const PlannedTensor& output = tensors.Output();
+  const int64_t channels = output.shape.Back();
+  const int64_t line_size = width.input * channels;
+  const int64_t cost = width.output * channels * std::min(depth.kernel, depth.input + 1) *
+                       std::min(height.kernel, height.input + 1);
+  ForEachItem(
+      context, output.shape[0] * depth.output * height.output, cost, [&](int64_t index, size_t /*worker*/) {
+        LinePlace place{index / height.output / depth.output, index / height.output % depth.output,
+                        index % height.output};
+        place.planes = TapsWithin(depth, place.depth, 0, depth.input);
+        place.lines = TapsWithin(height, place.height, 0, height.input);
+        const int64_t first_line =
+            (place.image * depth.input + place.planes.position) * height.input + place.lines.position;
+        WindowLine line{
+            .input = tensors.Input(0).As<const float>() + first_line * line_size,
+            .planes = place.planes.count,
+            .plane_stride = depth.dilation * height.input * line_size,
+            .lines = place.lines.count,
+            .line_stride = height.dilation * line_size,
+            .width = SlidingAxisOf(width),
+            .y = {output.As<float>() + index * width.output * channels, width.output, channels, channels}};
+        complete(line, place);
+        kernels.slide(line);
+      });
+}
+
+class Depthwise final : public ConvWorkload {
+ public:
+  Depthwise(const Offer& offer, const Shape& weights)
+      : ConvWorkload(offer, "conv.depthwise", PackWeights(offer, weights)) {}
+
+  ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t /*workers*/) const override {
+    ExecutionData data{.kernel = Kernel()};
+    data.SetState(State{WindowOf(tensors), ResidualStridesOf(tensors)});
+    return data;
+  }
+
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
+           const RunContext& context) const override {
+    const State& state = data.State<State>();
+    const Window& window = state.window;
+    const int64_t weight_line = window[2].kernel * tensors.Output().shape.Back();
+    Epilogue epilogue = EpilogueOf(tensors, ActivationFunction());
+    epilogue.residual.row_stride = state.residual.pixel;
+    SlideWindow(Table(), tensors, window, context, [&](WindowLine& line, const LinePlace& place) {
+      const int64_t pixel = (place.depth * window[1].output + place.height) * window[2].output;
+      line.op = WindowOp::kDepthwise;
+      line.weights = Packed() + (place.planes.first * window[1].kernel + place.lines.first) * weight_line;
+      line.weight_plane_stride = window[1].kernel * weight_line;
+      line.epilogue =
+          MoveEpilogue(epilogue, place.image * state.residual.image + pixel * state.residual.pixel, 0);
+    });
+  }
+
+ private:
+  struct State {
+    Window window;
+    ResidualStrides residual;
+  };
+
+  /// Taps by channels.
+  static const float* PackWeights(const Offer& offer, const Shape& shape) {
+    const auto* weights = static_cast<const float*>(offer.node.inputs[1].constant);
+    const int64_t taps = SizeOfAxes(shape, 1, shape.Rank());
+    const auto fill = [&](void* packed) {
+      offer.kernels.transpose(weights, taps, {static_cast<float*>(packed), taps, shape[0], shape[0]});
+    };
+    return static_cast<const float*>(offer.context.Pack(weights, "depthwise " + ToString(shape),
+                                                        ByteSize(DataType::kFloat32, shape), fill));
+  }
+};
+
+class Pool final : public Workload {
+ public:
+  Pool(const Offer& offer, WindowOp op)
+      : Workload(offer.kernels, op == WindowOp::kMax ? "pool.max" : "pool.average"),
+        attributes_(offer.node.attributes),
+        op_(op),
+        counts_padding_(op == WindowOp::kAverage && attributes_.Int("count_include_pad") != 0) {}
+
+  ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t /*workers*/) const override {
+    ExecutionData data{.kernel = Kernel()};
+    data.SetState(PoolWindow(attributes_, tensors.Input(0).shape));
+    return data;
+  }
+
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
+           const RunContext& context) const override {
+    const auto& window = data.State<Window>();
+    const auto counted = [&](const WindowAxis& axis, int64_t position) {
+      return TapsWithin(axis, position, CountedBegin(axis), CountedEnd(axis)).count;
+    };
+    SlideWindow(Table(), tensors, window, context, [&](WindowLine& line, const LinePlace& place) {
+      line.op = op_;
+      line.counted_lines = counted(window[0], place.depth) * counted(window[1], place.height);
+      line.counted_begin = CountedBegin(window[2]);
+      line.counted_end = CountedEnd(window[2]);
+    });
+  }
+
+ private:
+  int64_t CountedBegin(const WindowAxis& axis) const { return counts_padding_ ? -axis.pad_begin : 0; }
+  int64_t CountedEnd(const WindowAxis& axis) const {
+    return axis.input + (counts_padding_ ? axis.pad_end : 0);
+  }
+
+  Attributes attributes_;
+  WindowOp op_;
+  bool counts_padding_;
+};
+
+}  // namespace
+
+std::unique_ptr<IWorkload> CreateDepthwise(const Offer& offer) {
+  const NodeInfo& node = offer.node;
+  if (node.op != "Conv" || node.inputs[1].constant == nullptr) {
+    return nullptr;
+  }
+  const Shape weights = node.inputs[1].type->StaticShape().value();
+  const bool is_depthwise =
+      weights.Back() == 1 && weights[0] > 1 && weights[0] == node.attributes.Int("groups");
+  return is_depthwise ? std::make_unique<Depthwise>(offer, weights) : nullptr;
+}
+
+std::unique_ptr<IWorkload> CreatePool(const Offer& offer) {
+  if (offer.node.op == "MaxPool") {
+    return std::make_unique<Pool>(offer, WindowOp::kMax);
+  }
+  return offer.node.op == "AveragePool" ? std::make_unique<Pool>(offer, WindowOp::kAverage) : nullptr;
+}
+
+}  // namespace plait::cpu

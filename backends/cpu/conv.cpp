@@ -1,0 +1,138 @@
+/// Convolution as a matrix product: pixels by taps and input channels, times the weights.
+#include <algorithm>
+
+#include "backends/cpu/gemm.hpp"
+#include "backends/cpu/window.hpp"
+
+namespace plait::cpu {
+namespace {
+
+/// With no more input channels than this, the run of one tap is too short to be worth finding.
+constexpr int64_t kFewChannels = 16;
+
+bool IsPointwise(const Window& window) {
+  return std::all_of(window.begin(), window.end(), [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
+  });
+}
+
+class Conv final : public ConvWorkload {
+ public:
+  explicit Conv(const Offer& offer)
+      : ConvWorkload(offer, "conv", PackWeights(offer)), groups_(offer.node.attributes.Int("groups")) {}
+
+  ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t workers) const override {
+    const Window window = WindowOf(tensors);
+    const Shape& output = tensors.Output().shape;
+    const int64_t channels = tensors.Input(0).shape.Back();
+    const int64_t pixels = SizeOfAxes(output, 1, output.Rank() - 1);
+    const ResidualStrides residual = ResidualStridesOf(tensors);
+    // The images of a batch are one product, unless the residual's pixels do not run on from one to the next.
+    const int64_t products = residual.image == pixels * residual.pixel ? 1 : output[0];
+
+    const WindowAxis& width = window[2];
+    Patches patches{.depth = SlidingAxisOf(window[0]),
+                    .height = SlidingAxisOf(window[1]),
+                    .line = {width.input * channels, width.output, width.kernel, width.stride * channels,
+                             width.dilation * channels, width.pad_begin * channels}};
+    GemmShape shape{.rows = output[0] / products * pixels,
+                    .columns = output.Back() / groups_,
+                    .run_length = channels / groups_};
+    const bool is_pointwise = IsPointwise(window) || channels == 0;
+    const bool has_rows =
+        !is_pointwise && groups_ == 1 && channels <= kFewChannels && width.kernel > 1 && width.dilation == 1;
+    if (has_rows) {
+      patches.line.kernel = 1;
+      shape.run_length *= width.kernel;
+      shape.max_block_depth = kMaxRaggedDepth;
+    }
+    shape.runs = is_pointwise ? 1 : patches.depth.kernel * patches.height.kernel * patches.line.kernel;
+
+    const Gemm gemm(Table(), shape, Packed() != nullptr);
+    ExecutionData data{.kernel = is_pointwise ? pointwise_
+                                 : has_rows   ? rows_
+                                              : direct_,
+                       .scratch_bytes = gemm.ScratchBytes(workers)};
+    data.SetState(State{gemm, patches, products, residual, is_pointwise});
+    return data;
+  }
+
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
+           const RunContext& context) const override {
+    const State& state = data.State<State>();
+    const Gemm& gemm = state.gemm;
+    const Shape& input = tensors.Input(0).shape;
+    const int64_t image_size = SizeOfAxes(input, 1, input.Rank());
+    ForEachItem(context, state.products * groups_ * gemm.Tasks(), gemm.TaskCost(),
+                [&](int64_t item, size_t worker) {
+                  const int64_t task = item % gemm.Tasks();
+                  const int64_t group = item / gemm.Tasks() % groups_;
+                  const int64_t image = item / gemm.Tasks() / groups_;
+                  const int64_t channel = group * (input.Back() / groups_);
+                  const float* x = tensors.Input(0).As<const float>() + image * image_size;
+                  const GemmOperands operands = OperandsOf(tensors, state, image, group);
+                  float* scratch = gemm.ScratchOf(data.scratch, worker);
+                  if (state.is_pointwise) {
+                    gemm.Multiply(task, x + channel, input.Back(), operands, scratch);
+                  } else {
+                    Patches patches = state.patches;
+                    patches.input = x;
+                    patches.line.pad -= channel;
+                    gemm.Convolve(task, patches, operands, scratch);
+                  }
+                });
+  }
+
+ private:
+  struct State {
+    Gemm gemm;
+    Patches patches;
+    int64_t products;
+    ResidualStrides residual;
+    bool is_pointwise;
+  };
+
+  static const float* PackWeights(const Offer& offer) {
+    const Operand& weights = offer.node.inputs[1];
+    if (weights.constant == nullptr) {
+      return nullptr;
+    }
+    const Shape shape = weights.type->StaticShape().value();
+    const int64_t groups = offer.node.attributes.Int("groups");
+    const int64_t depth = SizeOfAxes(shape, 1, shape.Rank());
+    return PackConstant(offer, {static_cast<const float*>(weights.constant), 1, depth}, groups, depth,
+                        shape[0] / groups);
+  }
+
+  GemmOperands OperandsOf(const WorkingMemDescriptor& tensors, const State& state, int64_t image,
+                          int64_t group) const {
+    const PlannedTensor& weights = tensors.Input(1);
+    const PlannedTensor& output = tensors.Output();
+    const int64_t depth = SizeOfAxes(weights.shape, 1, weights.shape.Rank());
+    const int64_t columns = output.shape.Back() / groups_;
+    GemmOperands operands{.c = output.As<float>() + image * output.strides[0] + group * columns,
+                          .c_stride = output.shape.Back(),
+                          .epilogue = MoveEpilogue(EpilogueOf(tensors, ActivationFunction()),
+                                                   image * state.residual.image, group * columns)};
+    operands.epilogue.residual.row_stride = state.residual.pixel;
+    if (Packed() != nullptr) {
+      operands.packed = Packed() + group * PackedSize(Table(), depth, columns);
+    } else {
+      operands.b = {weights.As<const float>() + group * columns * depth, 1, depth};
+    }
+    return operands;
+  }
+
+  int64_t groups_;
+  std::string pointwise_ = NameOf("conv.pointwise");
+  std::string rows_ = NameOf("conv.rows");
+  std::string direct_ = NameOf("conv.direct");
+};
+
+}  // namespace
+
+std::unique_ptr<IWorkload> CreateConv(const Offer& offer) {
+  return offer.node.op == "Conv" ? std::make_unique<Conv>(offer) : nullptr;
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,106 @@
+#include <utility>
+
+#include "backends/cpu/loop_nest.hpp"
+#include "core/element.hpp"
+
+namespace plait::cpu {
+namespace {
+
+constexpr std::pair<std::string_view, BinaryOp> kBinaryOps[] = {
+    {"Add", BinaryOp::kAdd}, {"Sub", BinaryOp::kSub}, {"Mul", BinaryOp::kMul}, {"Div", BinaryOp::kDiv},
+    {"Min", BinaryOp::kMin}, {"Max", BinaryOp::kMax}, {"Pow", BinaryOp::kPow},
+};
+
+/// An operator that reads its first `Inputs` inputs. In its loops, the output comes after them.
+template <size_t Inputs>
+class Elementwise : public Workload {
+ public:
+  using Workload::Workload;
+
+  bool AcceptsStrides(size_t /*input*/, const PlannedTensor& /*tensor*/) const final { return true; }
+  bool CanOverwrite(size_t input) const final { return input < Inputs; }
+
+  ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t /*workers*/) const final {
+    const PlannedTensor& y = tensors.Output();
+    ExecutionData data{.kernel = Kernel()};
+    if constexpr (Inputs == 1) {
+      data.SetState(State::Of(NestOver(y.shape, tensors.Input(0), y)));
+    } else {
+      data.SetState(State::Of(NestOver(y.shape, tensors.Input(0), tensors.Input(1), y)));
+    }
+    return data;
+  }
+
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
+           const RunContext& context) const final {
+    const State& planes = data.State<State>();
+    planes.ForEachPiece(context, [&](const Offsets<Inputs + 1>& at, int64_t rows, int64_t columns) {
+      std::array<Matrix, Inputs> operands{};
+      for (size_t i = 0; i < Inputs; ++i) {
+        operands[i] = {tensors.Input(i).As<const float>() + at[i], planes.rows.strides[i],
+                       planes.columns.strides[i]};
+      }
+      Apply(operands,
+            {tensors.Output().As<float>() + at[Inputs], rows, columns, planes.rows.strides[Inputs]});
+    });
+  }
+
+ private:
+  using State = Planes<Inputs + 1>;
+
+  virtual void Apply(const std::array<Matrix, Inputs>& operands, const Destination& y) const = 0;
+};
+
+class Unary final : public Elementwise<1> {
+ public:
+  Unary(const Kernels& kernels, const UnaryFunction& function)
+      : Elementwise(kernels, "unary"), function_(function) {}
+
+ private:
+  void Apply(const std::array<Matrix, 1>& operands, const Destination& y) const override {
+    Table().unary(function_, operands[0], y);
+  }
+
+  UnaryFunction function_;
+};
+
+class Binary final : public Elementwise<2> {
+ public:
+  Binary(const Kernels& kernels, BinaryOp op) : Elementwise(kernels, "binary"), op_(op) {}
+
+ private:
+  void Apply(const std::array<Matrix, 2>& operands, const Destination& y) const override {
+    Table().binary(op_, operands[0], operands[1], y);
+  }
+
+  BinaryOp op_;
+};
+
+bool IsSquare(const NodeInfo& node) {
+  if (node.op != "Pow" || node.inputs[1].constant == nullptr) {
+    return false;
+  }
+  const Operand& exponent = node.inputs[1];
+  return exponent.type->StaticShape().value().Elements() == 1 &&
+         LoadFloat(exponent.type->element, exponent.constant, 0) == 2;
+}
+
+}  // namespace
+
+std::unique_ptr<IWorkload> CreateElementwise(const Offer& offer) {
+  const NodeInfo& node = offer.node;
+  if (const std::optional<UnaryFunction> function = FindUnaryFunction(node.op, node.attributes)) {
+    return std::make_unique<Unary>(offer.kernels, *function);
+  }
+  if (IsSquare(node)) {
+    return std::make_unique<Unary>(offer.kernels, UnaryFunction{UnaryOp::kSquare});
+  }
+  for (const auto& [name, op] : kBinaryOps) {
+    if (name == node.op && node.inputs[1].type->element == DataType::kFloat32) {
+      return std::make_unique<Binary>(offer.kernels, op);
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace plait::cpu

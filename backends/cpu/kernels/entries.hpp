@@ -1,0 +1,22 @@
+/// The functions behind one instruction set's table. table.hpp says what they do.
+#pragma once
+
+#include "backends/cpu/kernels/table.hpp"
+
+namespace plait::cpu::PLAIT_ISA_NAMESPACE {
+
+void Pack(const Matrix& b, int64_t depth, int64_t columns, float* panels);
+void Multiply(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth);
+void Convolve(const ProductBlock& block, const Patches& patches);
+void Slide(const WindowLine& line);
+void Unary(const UnaryFunction& function, const Matrix& x, const Destination& y);
+void Binary(BinaryOp op, const Matrix& a, const Matrix& b, const Destination& y);
+void SoftmaxRows(const float* x, const Destination& y);
+void SoftmaxColumns(const float* x, const Destination& y);
+void LayerNorm(const float* x, const float* scale, const float* bias, float epsilon, const Destination& y);
+void Reduce(const Reduction& reduction);
+void LstmCell(const float* gates, int64_t hidden, float* c, float* h);
+void Interpolate(const float* x, const LinearTap* taps, float weight, bool accumulate, const Destination& y);
+void Transpose(const float* x, int64_t x_stride, const Destination& y);
+
+}  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

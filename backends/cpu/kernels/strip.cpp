@@ -1,0 +1,110 @@
+#include "backends/cpu/kernels/strip.hpp"
+
+#include "backends/cpu/kernels/epilogue.hpp"
+
+namespace plait::cpu::PLAIT_ISA_NAMESPACE {
+namespace {
+
+/// Steps of depth in one turn of the inner loop.
+constexpr int kUnroll = 4;
+/// A lone row takes this many vectors at once, from several panels, to have enough sums in flight.
+constexpr int kLoneRowVectors = 8;
+
+/// Adds one step of depth. A tile that is wider than a panel goes on in the next ones.
+template <int Rows, int Vectors>
+PLAIT_INLINE void Accumulate(Vector (&sums)[Rows][Vectors], const float* const (&a)[Rows], int64_t k,
+                             const float* b, int64_t panel_stride) {
+  Vector weights[Vectors];
+  PLAIT_UNROLL
+  for (int v = 0; v < Vectors; ++v) {
+    weights[v] = Load(b + v / kTileVectors * panel_stride + v % kTileVectors * kWidth);
+  }
+  PLAIT_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    const Vector value = Splat(a[r][k]);
+    PLAIT_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      sums[r][v] = AddProduct(sums[r][v], value, weights[v]);
+    }
+  }
+}
+
+template <int Rows, int Vectors, class Lanes>
+PLAIT_KERNEL void MultiplyTile(const ProductBlock& block, const Strip& strip, int64_t column, Lanes last) {
+  constexpr int kStep = (Vectors < kTileVectors ? Vectors : kTileVectors) * kWidth;
+  // One prefetch for every four lines used, so that four strips are enough to fetch a whole block.
+  constexpr int kLinesPerTurn = kUnroll * kStep * sizeof(float) / kCacheLine;
+  constexpr int kPrefetches = (kLinesPerTurn + 3) / 4;
+  const int64_t panel_stride = block.panel_depth * kPanelWidth;
+  const int64_t length = strip.run_length;
+  const float* b = block.panels + column * block.panel_depth + block.first_depth * kStep;
+  // An integer, since it may point past the weights.
+  uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + strip.prefetch_offset;
+  const int64_t ahead_step = Least(strip.prefetch_step * (kLinesPerTurn / kPrefetches), kCacheLine);
+
+  Vector sums[Rows][Vectors];
+  FillTile(sums, 0);
+  for (const RunStarts* run = strip.a; run != strip.a + strip.runs; ++run) {
+    const float* a[Rows];
+    PLAIT_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      a[r] = (*run)[r];
+    }
+    int64_t k = 0;
+    for (; k + kUnroll <= length; k += kUnroll) {
+      PLAIT_UNROLL
+      for (int i = 0; i < kPrefetches; ++i, ahead += ahead_step) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      }
+      PLAIT_UNROLL
+      for (int step = 0; step < kUnroll; ++step, b += kStep) {
+        Accumulate(sums, a, k + step, b, panel_stride);
+      }
+    }
+    for (; k < length; ++k, b += kStep) {
+      Accumulate(sums, a, k, b, panel_stride);
+    }
+  }
+  StoreTile(sums, block.epilogue, block.c, strip.first_row, column, last);
+}
+
+/// The last panel, in a tile that is no wider than it.
+template <int Rows, int Vectors = kTileVectors>
+void MultiplyNarrowTile(const ProductBlock& block, const Strip& strip, int64_t column) {
+  const int64_t last = block.c.columns - column - (Vectors - 1) * kWidth;
+  if (last > 0) {
+    MultiplyTile<Rows, Vectors>(block, strip, column, SomeLanes{last});
+  } else if constexpr (Vectors > 1) {
+    MultiplyNarrowTile<Rows, Vectors - 1>(block, strip, column);
+  }
+}
+
+template <int Rows>
+void MultiplyRows(const ProductBlock& block, const Strip& strip) {
+  if constexpr (Rows > 1) {
+    if (strip.rows < Rows) {
+      return MultiplyRows<Rows - 1>(block, strip);
+    }
+  }
+  int64_t column = 0;
+  if constexpr (Rows == 1) {
+    for (; column + kLoneRowVectors * kWidth <= block.c.columns; column += kLoneRowVectors * kWidth) {
+      MultiplyTile<1, kLoneRowVectors>(block, strip, column, AllLanes{});
+    }
+  }
+  for (; column + kPanelWidth <= block.c.columns; column += kPanelWidth) {
+    MultiplyTile<Rows, kTileVectors>(block, strip, column, AllLanes{});
+  }
+  if (column < block.c.columns) {
+    MultiplyNarrowTile<Rows>(block, strip, column);
+  }
+}
+
+}  // namespace
+
+void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
+  MultiplyRows<kTileRows>(block, strip);
+  ActivateRows(block.epilogue.activation, block.c, strip.first_row, strip.rows);
+}
+
+}  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -1,0 +1,46 @@
+/// The heart of MatMul and Conv: a few rows of A times one block of packed B.
+#pragma once
+
+#include "backends/cpu/kernels/vector.hpp"
+
+namespace plait::cpu::PLAIT_ISA_NAMESPACE {
+
+/// Where one run of each row of a strip starts.
+using RunStarts = const float* [kTileRows];
+
+/// Up to kTileRows rows of A. Each is `runs` runs of `run_length` contiguous elements.
+struct Strip {
+  const RunStarts* a;
+  int64_t runs;
+  int64_t run_length;
+  int64_t first_row;
+  int64_t rows;
+  // While it multiplies, a strip fetches its share of the next block of weights into the cache.
+  int64_t prefetch_offset;  ///< In bytes from the weights in use.
+  int64_t prefetch_step;    ///< In bytes for each cache line of weights used.
+};
+
+void MultiplyStrip(const ProductBlock& block, const Strip& strip);
+
+/// Cuts a block into strips of nearly equal height, since a short one could not keep the multipliers busy.
+/// `locate(first_row, rows)` fills `a` before each is multiplied.
+template <class Locate>
+PLAIT_INLINE void ForEachStrip(const ProductBlock& block, const RunStarts* a, int64_t runs,
+                               int64_t run_length, const Locate& locate) {
+  constexpr int64_t kElementBytes = sizeof(float);
+  const int64_t strips = (block.c.rows + kTileRows - 1) / kTileRows;
+  const int64_t short_rows = block.c.rows / strips;
+  const int64_t tall_strips = block.c.rows % strips;
+  const int64_t share = runs * run_length * kPanelWidth * kElementBytes / strips;
+  Strip strip{
+      a, runs, run_length, 0, 0, block.next_block * kElementBytes, (kCacheLine + strips - 1) / strips};
+  for (int64_t index = 0; index < strips; ++index) {
+    strip.rows = short_rows + (index < tall_strips ? 1 : 0);
+    locate(strip.first_row, strip.rows);
+    MultiplyStrip(block, strip);
+    strip.first_row += strip.rows;
+    strip.prefetch_offset += share;
+  }
+}
+
+}  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

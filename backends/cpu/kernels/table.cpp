@@ -1,0 +1,30 @@
+#include "backends/cpu/kernels/table.hpp"
+
+#include "backends/cpu/kernels/entries.hpp"
+#include "backends/cpu/kernels/vector.hpp"
+
+#define PLAIT_QUOTE(text) #text
+#define PLAIT_NAME_OF(macro) PLAIT_QUOTE(macro)
+
+namespace plait::cpu::PLAIT_ISA_NAMESPACE {
+
+extern constexpr Kernels kKernels{
+    .isa = PLAIT_NAME_OF(PLAIT_ISA_NAMESPACE),
+    .vector_width = kWidth,
+    .panel_width = kPanelWidth,
+    .pack = Pack,
+    .multiply = Multiply,
+    .convolve = Convolve,
+    .slide = Slide,
+    .unary = Unary,
+    .binary = Binary,
+    .softmax_rows = SoftmaxRows,
+    .softmax_columns = SoftmaxColumns,
+    .layer_norm = LayerNorm,
+    .reduce = Reduce,
+    .lstm_cell = LstmCell,
+    .interpolate = Interpolate,
+    .transpose = Transpose,
+};
+
+}  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -1,0 +1,103 @@
+#include "backends/cpu/workload.hpp"
+
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <utility>
+#include <variant>
+
+#include "core/fail.hpp"
+#include "graph/ops/epilogue.hpp"
+
+namespace plait::cpu {
+namespace {
+
+constexpr std::pair<std::string_view, UnaryOp> kUnaryOps[] = {
+    {"Abs", UnaryOp::kAbs},
+    {"Neg", UnaryOp::kNeg},
+    {"Exp", UnaryOp::kExp},
+    {"Log", UnaryOp::kLog},
+    {"Sqrt", UnaryOp::kSqrt},
+    {"Erf", UnaryOp::kErf},
+    {"Floor", UnaryOp::kFloor},
+    {"Ceil", UnaryOp::kCeil},
+    {"Clip", UnaryOp::kClip},
+    {"LeakyRelu", UnaryOp::kLeakyRelu},
+    {"Sigmoid", UnaryOp::kSigmoid},
+    {"Tanh", UnaryOp::kTanh},
+    {"HardSigmoid", UnaryOp::kHardSigmoid},
+    {"HardSwish", UnaryOp::kHardSwish},
+    {"Swish", UnaryOp::kSwish},
+    {"Gelu", UnaryOp::kGelu},
+    {"GeluTanh", UnaryOp::kGeluTanh},
+};
+
+float ParameterOf(const Attributes& attributes, std::string_view name) {
+  return attributes.Find(name) != nullptr ? static_cast<float>(attributes.Float(name)) : 0;
+}
+
+}  // namespace
+
+std::string Workload::NameOf(std::string_view kernel) const {
+  return Format("{}.{}", kernel, kernels_.isa);
+}
+
+std::optional<UnaryFunction> FindUnaryFunction(std::string_view name, const Attributes& attributes) {
+  if (name == "Relu") {
+    return UnaryFunction{UnaryOp::kClip, 0, std::numeric_limits<float>::infinity()};
+  }
+  for (const auto& [known, op] : kUnaryOps) {
+    if (known == name) {
+      return UnaryFunction{op, ParameterOf(attributes, "alpha"), ParameterOf(attributes, "beta")};
+    }
+  }
+  return std::nullopt;
+}
+
+UnaryFunction FusedActivation(const NodeInfo& node) {
+  const std::string& name = node.attributes.String("activation");
+  const std::optional<UnaryFunction> function = FindUnaryFunction(name, node.attributes);
+  PLAIT_ASSERT(function.has_value() || name == "None");
+  return function.value_or(UnaryFunction{UnaryOp::kIdentity});
+}
+
+Epilogue EpilogueOf(const WorkingMemDescriptor& tensors, const UnaryFunction& activation) {
+  Epilogue epilogue{.bias = OptionalInput(tensors, kBiasInput), .activation = activation};
+  if (tensors.HasInput(kResidualInput)) {
+    const PlannedTensor& residual = tensors.Input(kResidualInput);
+    epilogue.residual = {residual.As<const float>(), 0, HasContiguousRows(residual) ? 1 : 0};
+  }
+  return epilogue;
+}
+
+Epilogue MoveEpilogue(Epilogue epilogue, int64_t residual_offset, int64_t column) {
+  if (epilogue.bias != nullptr) {
+    epilogue.bias += column;
+  }
+  if (epilogue.residual.data != nullptr) {
+    epilogue.residual.data += residual_offset + column * epilogue.residual.column_stride;
+  }
+  return epilogue;
+}
+
+bool HasContiguousRows(const PlannedTensor& tensor) {
+  return tensor.shape.Rank() == 0 || tensor.shape.Back() <= 1 || tensor.strides.Back() == 1;
+}
+
+bool IsResidualReadable(const PlannedTensor& tensor) {
+  return HasContiguousRows(tensor) || tensor.strides.Back() == 0;
+}
+
+const float* OptionalInput(const WorkingMemDescriptor& tensors, size_t input) {
+  return tensors.HasInput(input) ? tensors.Input(input).As<const float>() : nullptr;
+}
+
+int64_t SizeOfAxes(const Shape& shape, size_t begin, size_t end) {
+  return std::accumulate(shape.begin() + begin, shape.begin() + end, int64_t{1}, std::multiplies<>());
+}
+
+int64_t ElementBytes(const PlannedTensor& tensor) {
+  return static_cast<int64_t>(BitsOf(tensor.type) / 8);
+}
+
+}  // namespace plait::cpu

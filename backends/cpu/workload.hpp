@@ -1,0 +1,107 @@
+/// What the workloads of the cpu backend share, and the functions that make them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <plait/backend.hpp>
+
+#include "backends/cpu/kernels/table.hpp"
+#include "core/arithmetic.hpp"
+
+namespace plait::cpu {
+
+/// A node on offer, with all that is needed to make its workload.
+struct Offer {
+  const NodeInfo& node;
+  ILoadContext& context;
+  const Kernels& kernels;
+};
+
+class Workload : public IWorkload {
+ public:
+  Workload(const Kernels& kernels, std::string_view family) : kernels_(kernels), name_(NameOf(family)) {}
+
+  std::string_view Kernel() const final { return name_; }
+
+ protected:
+  /// "conv.direct" becomes "conv.direct.avx2".
+  std::string NameOf(std::string_view kernel) const;
+  const Kernels& Table() const { return kernels_; }
+
+ private:
+  const Kernels& kernels_;
+  std::string name_;
+};
+
+// Each returns null for a node that it does not take. These are offered only nodes whose output is f32,
+std::unique_ptr<IWorkload> CreateMatMul(const Offer& offer);
+std::unique_ptr<IWorkload> CreateConv(const Offer& offer);
+std::unique_ptr<IWorkload> CreateDepthwise(const Offer& offer);
+std::unique_ptr<IWorkload> CreatePool(const Offer& offer);
+std::unique_ptr<IWorkload> CreateLstm(const Offer& offer);
+std::unique_ptr<IWorkload> CreateElementwise(const Offer& offer);
+std::unique_ptr<IWorkload> CreateReduce(const Offer& offer);
+std::unique_ptr<IWorkload> CreateNormalization(const Offer& offer);
+// and these any type of whole bytes.
+std::unique_ptr<IWorkload> CreateConcat(const Offer& offer);
+std::unique_ptr<IWorkload> CreateGather(const Offer& offer);
+std::unique_ptr<IWorkload> CreatePad(const Offer& offer);
+std::unique_ptr<IWorkload> CreateResize(const Offer& offer);
+
+std::unique_ptr<IWorkload> CreateStridedCopy(const Kernels& kernels);
+
+/// The function that the operator or activation `name` computes, if it is one of those of one operand.
+std::optional<UnaryFunction> FindUnaryFunction(std::string_view name, const Attributes& attributes);
+
+/// The activation of a node with an epilogue.
+UnaryFunction FusedActivation(const NodeInfo& node);
+
+/// The epilogue of a run, from the first element of the output. The caller sets the residual's row stride.
+Epilogue EpilogueOf(const WorkingMemDescriptor& tensors, const UnaryFunction& activation);
+
+/// The same epilogue for the part of the output that starts here.
+Epilogue MoveEpilogue(Epilogue epilogue, int64_t residual_offset, int64_t column);
+
+/// Whether the elements along the last axis are contiguous.
+bool HasContiguousRows(const PlannedTensor& tensor);
+
+/// Whether a kernel can read this tensor as a residual.
+bool IsResidualReadable(const PlannedTensor& tensor);
+
+/// Null if the input was left out.
+const float* OptionalInput(const WorkingMemDescriptor& tensors, size_t input);
+
+/// The product of the sizes of the axes from `begin` to `end`.
+int64_t SizeOfAxes(const Shape& shape, size_t begin, size_t end);
+
+int64_t ElementBytes(const PlannedTensor& tensor);
+
+/// About how many elements a task should touch: some microseconds of work, which pays for handing it out.
+inline constexpr int64_t kTaskCost = int64_t{1} << 15;
+
+/// Shares `items`, each of which costs about `item_cost` elements, among the workers, and calls
+/// `body(begin, end, worker)` for each share. The shares do not depend on the number of workers.
+template <class Body>
+void ForEachShare(const RunContext& context, int64_t items, int64_t item_cost, const Body& body) {
+  const int64_t share = DivideUp(kTaskCost, std::max<int64_t>(item_cost, 1));
+  context.ParallelFor(DivideUp(items, share), [&](int64_t task, size_t worker) {
+    body(task * share, std::min(items, (task + 1) * share), worker);
+  });
+}
+
+/// The same, calling `body(item, worker)` for each item.
+template <class Body>
+void ForEachItem(const RunContext& context, int64_t items, int64_t item_cost, const Body& body) {
+  ForEachShare(context, items, item_cost, [&](int64_t begin, int64_t end, size_t worker) {
+    for (int64_t item = begin; item < end; ++item) {
+      body(item, worker);
+    }
+  });
+}
+
+}  // namespace plait::cpu

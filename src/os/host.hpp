@@ -1,0 +1,19 @@
+/// What the process can find out about where it runs.
+#pragma once
+
+#include <string>
+
+namespace plait::os {
+
+/// Each is set only if the operating system saves the registers too.
+struct CpuFeatures {
+  bool avx2 = false;    ///< With FMA.
+  bool avx512 = false;  ///< F, DQ, BW and VL.
+};
+
+CpuFeatures DetectCpuFeatures();
+
+/// Empty if it is not set.
+std::string EnvironmentVariable(const char* name);
+
+}  // namespace plait::os
