@@ -1,18 +1,30 @@
+# Linked whole, since nothing refers to the heap counter's operator new by name.
+backend_harness = declare_dependency(
+  link_whole: static_library('backend_harness',
+    'array.cpp',
+    'guarded_buffer.cpp',
+    'harness.cpp',
+    'heap_counter.cpp',
+    'sweeps.cpp',
+    dependencies: test_support,
+    override_options: test_options,
+  ),
+  dependencies: test_support,
+)
+
+subdir('cpu')
+
 operators_test = executable('operators_test',
-  'array.cpp',
   'cases_elementwise.cpp',
   'cases_errors.cpp',
   'cases_movement.cpp',
   'cases_products.cpp',
   'cases_reductions.cpp',
   'cases_windows.cpp',
-  'guarded_buffer.cpp',
-  'harness.cpp',
-  'heap_counter.cpp',
   'operators_test.cpp',
   'subjects.cpp',
-  'sweeps.cpp',
-  dependencies: test_support,
+  link_with: cpu_tables,
+  dependencies: backend_harness,
   override_options: test_options,
 )
 test('operators', operators_test, suite: 'backends', timeout: 600)

@@ -1,5 +1,6 @@
 #include "backends/subjects.hpp"
 
+#include "backends/cpu/tables.hpp"
 #include "backends/ref/backend.hpp"
 
 namespace plait::test {
@@ -12,9 +13,9 @@ bool Everything(const Node& /*node*/, const Variant& /*variant*/) {
 }  // namespace
 
 std::vector<Subject> AllSubjects() {
-  return {
-      {"ref", ref::CreateBackend(), Everything},
-  };
+  std::vector<Subject> subjects = CpuSubjects();
+  subjects.insert(subjects.begin(), {"ref", ref::CreateBackend(), Everything});
+  return subjects;
 }
 
 }  // namespace plait::test

@@ -148,8 +148,8 @@ PLAIT_INLINE Vector Tanh(Vector x) {
 
 /// erfc(t / sqrt(2)) for t >= 0. Its logarithm is fitted up to 6.5, and falls steadily from there on.
 PLAIT_INLINE Vector NormalTails(Vector t) {
-  return ExpOfNegative(t * Polynomial(t, -0.797891776F, -0.318230485F, -0.0366184365F, 0.00524474108F,
-                                      -0.000361603913F, -2.25951724e-05F, 6.25925197e-06F, -3.41503055e-07F));
+  return ExpOfNegative(t * Polynomial(t, -0.797888112F, -0.318268283F, -0.036494957F, 0.00506639542F,
+                                      -0.000233943504F, -6.88414752e-05F, 1.42038778e-05F, -8.46165389e-07F));
 }
 
 PLAIT_INLINE Vector Erf(Vector x) {

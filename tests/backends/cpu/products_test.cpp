@@ -1,0 +1,169 @@
+/// The edges of the tiles and blocks of MatMul, Conv and Lstm.
+#include "backends/cpu/probe.hpp"
+#include "backends/sweeps.hpp"
+#include "support/catch.hpp"
+
+namespace plait::test {
+namespace {
+
+using Ints = std::vector<int64_t>;
+
+Node WithEpilogue(Node node, const Shape& residual, const char* activation = "Relu") {
+  node.inputs.emplace_back(Wholes({residual.Back()}));
+  node.inputs.emplace_back(Wholes(residual));
+  node.attributes.Set("activation", activation);
+  node.attributes.Set("alpha", 0.5);
+  return node;
+}
+
+Node Product(int64_t rows, int64_t depth, int64_t columns, const char* activation = "Relu") {
+  return WithEpilogue({"MatMul", {Wholes({rows, depth}), Wholes({depth, columns})}}, {rows, columns},
+                      activation);
+}
+
+void CheckProduct(const Node& node) {
+  CheckKernel("matmul.packed", node, kConstantWeights);
+  CheckKernel("matmul.dynamic", node, kRunTimeWeights);
+}
+
+void CheckConv(std::string_view kernel, const Node& node) {
+  CheckKernel(kernel, node, kConstantWeights);
+  CheckKernel(kernel, node, kRunTimeWeights);
+}
+
+Node SameConv(const Shape& x, const Shape& weights, Attributes attributes = {}) {
+  attributes.Set("auto_pad", "same_upper");
+  return {"Conv", {Wholes(x), Wholes(weights)}, attributes};
+}
+
+TEST_CASE("MatMul has a tile for every remainder of rows and columns") {
+  for (int64_t rows = 1; rows <= 6; ++rows) {
+    for (int64_t columns = 1; columns <= 65; ++columns) {
+      CheckProduct(Product(rows, 1 + (rows + columns) % 9, columns));
+    }
+  }
+  for (const int64_t rows : {7, 11, 12, 13, 49}) {
+    CheckProduct(Product(rows, 5, 70));
+  }
+}
+
+TEST_CASE("A lone row takes several panels at once") {
+  for (const int64_t columns : {127, 128, 129, 192, 257}) {
+    CheckProduct(Product(1, 7, columns));
+  }
+  CheckProduct(Product(1, 800, 130));
+}
+
+TEST_CASE("MatMul applies its epilogue once, however many blocks it has") {
+  for (const char* activation : {"Relu", "LeakyRelu"}) {
+    for (const int64_t depth : {767, 768, 769, 1537}) {
+      CheckProduct(Product(7, depth, 67, activation));
+    }
+  }
+  CheckProduct(Product(3, 128, 257));
+  CheckProduct(Product(241, 140, 65));
+}
+
+TEST_CASE("MatMul over no depth is its epilogue") {
+  CheckKernel("matmul.dynamic", Product(7, 0, 70), kConstantWeights);
+  CheckKernel("matmul.dynamic", Product(7, 0, 70), kRunTimeWeights);
+}
+
+TEST_CASE("MatMul reads a residual that is broadcast along any axes") {
+  for (const Shape& residual : {Shape{1}, Shape{19}, Shape{7, 1}, Shape{3, 1, 19}, Shape{2, 1, 7, 1}}) {
+    for (const Shape& b : {Shape{5, 19}, Shape{3, 5, 19}, Shape{2, 1, 5, 19}}) {
+      CheckProduct({"MatMul", {Wholes({2, 3, 7, 5}), Wholes(b), kAbsent, Wholes(residual)}});
+    }
+  }
+}
+
+TEST_CASE("MatMul takes operands of rank 1") {
+  CheckProduct(WithEpilogue({"MatMul", {Wholes({9}), Wholes({3, 9, 70})}}, {3, 70}));
+  for (const Variant& variant : {kConstantWeights, kRunTimeWeights}) {
+    CheckKernel("matmul.dynamic", WithEpilogue({"MatMul", {Wholes({3, 70, 9}), Wholes({9})}}, {3, 70}),
+                variant);
+    CheckKernel("matmul.dynamic", {"MatMul", {Wholes({801}), Wholes({801})}}, variant);
+  }
+}
+
+TEST_CASE("MatMul reads the views of attention without a copy") {
+  const Node node{"MatMul", {Wholes({2, 3, 13, 32}), Wholes({2, 3, 32, 21})}};
+  for (const Subject& table : Tables()) {
+    CHECK(Observe(table, node, {.layout = Layout::kSliced}).read_strided == std::vector{true, true});
+    CHECK(Observe(table, node, {.layout = Layout::kSwapped}).read_strided == std::vector{false, true});
+  }
+  for (const Layout layout : {Layout::kSliced, Layout::kSwapped, Layout::kBackwards}) {
+    CheckKernel("matmul.dynamic", node, {.layout = layout});
+  }
+}
+
+TEST_CASE("Conv picks its kernel by the window and the channels") {
+  CheckConv("conv.pointwise", SameConv({2, 5, 5, 19}, {21, 1, 1, 19}));
+  CheckConv("conv.pointwise", SameConv({2, 5, 5, 18}, {21, 1, 1, 6}, {{"groups", 3}}));
+  CheckConv("conv.direct", SameConv({2, 5, 5, 19}, {21, 1, 1, 19}, {{"strides", Ints{2, 2}}}));
+  CheckConv("conv.rows", SameConv({1, 17, 17, 3}, {16, 7, 7, 3}, {{"strides", Ints{2, 2}}}));
+  CheckConv("conv.rows", SameConv({1, 4, 4, 16}, {5, 3, 3, 16}));
+  CheckConv("conv.direct", SameConv({1, 4, 4, 17}, {5, 3, 3, 17}));
+  CheckConv("conv.direct", SameConv({1, 6, 6, 3}, {5, 3, 3, 3}, {{"dilations", Ints{1, 2}}}));
+  CheckConv("conv.direct", SameConv({1, 6, 6, 4}, {8, 3, 3, 1}, {{"groups", 4}}));
+  const Node depthwise = SameConv({1, 6, 6, 4}, {4, 3, 3, 1}, {{"groups", 4}});
+  CheckKernel("conv.depthwise", depthwise, kConstantWeights);
+  CheckKernel("conv.direct", depthwise, kRunTimeWeights);
+}
+
+TEST_CASE("Conv is cut into blocks between its taps and within them") {
+  // More taps than a block holds, several taps in a block, and several blocks in a tap.
+  CheckConv("conv.direct", WithEpilogue(SameConv({1, 3, 4, 4, 17}, {5, 3, 4, 3, 17}), {1, 3, 4, 4, 5}));
+  CheckConv("conv.direct", WithEpilogue(SameConv({1, 4, 4, 200}, {5, 3, 3, 200}), {1, 4, 4, 5}));
+  CheckConv("conv.direct", WithEpilogue(SameConv({2, 4, 1540}, {6, 3, 770}, {{"groups", 2}}), {2, 4, 6}));
+  // The same for kernel rows, of which a part can lie in the padding.
+  CheckConv("conv.rows", SameConv({1, 9, 5, 2}, {5, 35, 3, 2}));
+  CheckConv("conv.rows", SameConv({1, 7, 9, 16}, {5, 5, 7, 16}));
+  CheckConv("conv.rows", SameConv({2, 300, 2}, {5, 257, 2}, {{"strides", Ints{50}}}));
+  // Blocks of pixels that start in the middle of a line, and of an image.
+  CheckConv("conv.direct", SameConv({3, 3, 5, 7, 20}, {65, 2, 2, 2, 20}));
+}
+
+TEST_CASE("Conv reads a residual that is broadcast along any axes") {
+  for (const Shape& residual : {Shape{1}, Shape{9}, Shape{2, 1, 1, 9}, Shape{4, 5, 1}, Shape{4, 1, 9}}) {
+    Node node = SameConv({2, 4, 5, 9}, {9, 3, 3, 9});
+    node.inputs.insert(node.inputs.end(), {kAbsent, Wholes(residual)});
+    CheckKernel("conv.rows", node);
+    node.inputs[1] = Wholes({9, 3, 3, 1});
+    node.attributes.Set("groups", 9);
+    CheckKernel("conv.depthwise", node);
+  }
+}
+
+TEST_CASE("Windows over single channels have a tile for every remainder of pixels and channels") {
+  for (int64_t width = 1; width <= 35; ++width) {
+    for (const int64_t stride : {1, 2}) {
+      const int64_t channels = 1 + width;
+      const Shape x{1, 3, width, channels};
+      const Attributes window{{"strides", Ints{1, stride}}, {"pads", Ints{1, 1, 1, 1}}};
+      Node conv{"Conv", {Wholes(x), Wholes({channels, 3, 3, 1})}, window};
+      conv.attributes.Set("groups", channels);
+      const Shape y{1, 3, (width - 1) / stride + 1, channels};
+      CheckKernel("conv.depthwise", WithEpilogue(conv, y, stride == 1 ? "Relu" : "LeakyRelu"));
+      Node pool{"MaxPool", {Wholes(x)}, window};
+      pool.attributes.Set("kernel", Ints{3, 3});
+      CheckKernel("pool.max", pool);
+      pool.op = "AveragePool";
+      CheckKernel("pool.average", pool, kConstantWeights, {.relative = 1e-7});
+    }
+  }
+}
+
+TEST_CASE("Lstm multiplies the inputs of several steps at once") {
+  Random random(1);
+  for (const Shape& x : {Shape{0, 2, 5}, Shape{24, 1, 5}, Shape{25, 1, 5}, Shape{9, 7, 5}, Shape{2, 25, 5}}) {
+    const Node node{"Lstm",
+                    {random.Uniform(x), random.Uniform({76, 5}), random.Uniform({76, 19}, -0.2, 0.2),
+                     random.Uniform({76}), random.Uniform({x[1], 19})}};
+    CheckKernel("lstm", node, kConstantWeights, kApproximate);
+    CheckKernel("lstm", node, kRunTimeWeights, kApproximate);
+  }
+}
+
+}  // namespace
+}  // namespace plait::test

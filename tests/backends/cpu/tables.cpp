@@ -1,0 +1,46 @@
+#include "backends/cpu/tables.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/backend.hpp"
+#include "backends/cpu/kernels/table.hpp"
+
+namespace plait::cpu::stand_in {
+extern const Kernels kKernels;
+}
+
+namespace plait::test {
+namespace {
+
+bool MustTake(const Node& node, const Variant& /*variant*/) {
+  constexpr auto kMovement = std::to_array<std::string_view>({"Concat", "Gather", "Pad", "Resize"});
+  constexpr auto kLeftToRef =
+      std::to_array<std::string_view>({"Equal", "Less", "LessOrEqual", "Where", "Cast", "Range", "NonZero"});
+  const auto is_one_of = [&](const auto& ops) {
+    return std::find(ops.begin(), ops.end(), node.op) != ops.end();
+  };
+  const DataType type = node.inputs[0]->type;
+  const AttributeValue* mode = node.attributes.Find("mode");
+  const bool is_linear = mode != nullptr && *mode == AttributeValue("linear");
+  if (node.op == kCopy || (is_one_of(kMovement) && !is_linear && BitsOf(type) % 8 == 0)) {
+    return true;
+  }
+  return type == DataType::kFloat32 && !is_one_of(kLeftToRef) &&
+         (node.op != "Pow" || node.inputs[1]->type == type);
+}
+
+}  // namespace
+
+std::vector<Subject> CpuSubjects() {
+  const std::vector<std::string_view> available = cpu::AvailableIsas();
+  std::vector<Subject> subjects;
+  for (const std::string isa : {"avx512", "avx2", "portable"}) {
+    const bool runs = std::find(available.begin(), available.end(), isa) != available.end();
+    subjects.push_back({"cpu." + isa, runs ? cpu::CreateBackend(isa) : nullptr, MustTake});
+  }
+  subjects.push_back({"cpu.stand_in", cpu::CreateBackend(cpu::stand_in::kKernels), MustTake});
+  return subjects;
+}
+
+}  // namespace plait::test
