@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/element.hpp"
+#include "core/fail.hpp"
 
 namespace plait {
 namespace {
@@ -65,6 +66,14 @@ PlannedTensor BroadcastTo(const PlannedTensor& tensor, const Shape& shape) {
     strides[added + axis] = tensor.shape[axis] == 1 ? 0 : tensor.strides[axis];
   }
   return {tensor.type, shape, strides, tensor.data};
+}
+
+int64_t ByteOffset(DataType type, int64_t elements) {
+  const int64_t bits = elements * static_cast<int64_t>(BitsOf(type));
+  if (bits % 8 != 0) {
+    Fail(ErrorCode::kUnsupported, "a view of {} that starts inside a byte is not supported", ToString(type));
+  }
+  return bits / 8;
 }
 
 void CopyToDense(const PlannedTensor& from, void* to) {

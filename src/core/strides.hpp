@@ -21,6 +21,9 @@ inline int64_t OffsetOf(const Strides& strides, const Shape& index) {
   return offset;
 }
 
+/// The bytes that this many elements span. Throws if they end inside a byte.
+int64_t ByteOffset(DataType type, int64_t elements);
+
 /// Steps `index` through `shape` in row-major order. After the last it returns false, with `index` all zeros.
 inline bool NextIndex(Shape& index, const Shape& shape) {
   for (size_t axis = shape.Rank(); axis-- > 0;) {

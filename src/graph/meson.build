@@ -1,4 +1,5 @@
 library_sources += files(
+  'evaluate.cpp',
   'graph.cpp',
   'graph_builder.cpp',
   'infer.cpp',

@@ -1,0 +1,24 @@
+/// From a node to its results: what constant folding, partitioning and planning have in common.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include <plait/backend.hpp>
+
+#include "graph/graph.hpp"
+
+namespace plait {
+
+/// Offers a node to a backend. Null if it declines.
+std::unique_ptr<IWorkload> CreateWorkload(const IBackend& backend, const Graph& graph, const GraphNode& node,
+                                          ILoadContext& context);
+
+/// Runs a workload of the reference backend on host tensors.
+void Evaluate(const OpDef& op, const IWorkload& workload, const WorkingMemDescriptor& tensors);
+
+/// The layout of a view that is not empty, or nothing if its input must be made dense first.
+std::optional<ViewLayout> LayoutOfView(const OpDef& op, const Attributes& attributes,
+                                       std::span<const PlannedTensor* const> inputs, const Shape& shape);
+
+}  // namespace plait

@@ -1,0 +1,112 @@
+#include <numbers>
+
+#include "core/element.hpp"
+#include "graph/infer.hpp"
+#include "passes/rule.hpp"
+
+namespace plait {
+namespace {
+
+enum : Tag { kX, kMean, kVariance, kEpsilon, kNorm, kChannels, kGate };
+
+bool IsOverLastAxis(const Match& match, Tag tag) {
+  const GraphNode mean = match.Node(tag);
+  const std::optional<Dims>& dims = match.Type(tag).dims;
+  const std::optional<Dims> axes =
+      mean.HasInput(1) ? ContentsOf(match.ValueOf(mean.inputs[1])) : std::nullopt;
+  return axes == Dims{-1} || (dims && axes == Dims{std::ssize(*dims) - 1});
+}
+
+Rule LayerNormRule() {
+  const Pattern x = AnyValue(kX);
+  const Pattern centred = NodeOf("Sub", {x, NodeOf("ReduceMean", {x}, kMean)});
+  const Pattern square = OneOf({NodeOf("Pow", {centred, Scalar(2)}), NodeOf("Mul", {centred, centred})});
+  const Pattern variance = NodeOf("ReduceMean", {square}, kVariance);
+  return {NodeOf("Div", {centred, NodeOf("Sqrt", {NodeOf("Add", {variance, AnyConstant(kEpsilon)})})}),
+          [](const Match& match) {
+            return ScalarOf(match.ValueOf(match[kEpsilon])) && IsOverLastAxis(match, kMean) &&
+                   IsOverLastAxis(match, kVariance) &&
+                   (match.Type(kX).dims || match.Type(kEpsilon).dims == Dims());
+          },
+          [](const Match& match, Rewriter& graph) {
+            const double epsilon = ScalarOf(match.ValueOf(match[kEpsilon])).value();
+            return graph.Emit("LayerNorm", {match[kX]}, {{"epsilon", epsilon}}, match.Node(kMean).name);
+          }};
+}
+
+/// Takes a per-channel Mul or Add into input `kSlot` of the LayerNorm before it.
+template <size_t kSlot>
+Rule LayerNormAffineRule(std::string_view op) {
+  return {NodeOf(op, {NodeOf("LayerNorm", {}, kNorm), AnyConstant(kChannels)}),
+          [](const Match& match) {
+            return match.Node(kNorm).inputs.size() <= kSlot &&
+                   IsPerChannel(match.ValueOf(match[kChannels]), match.Type(kNorm));
+          },
+          [](const Match& match, Rewriter& graph) {
+            GraphNode norm = match.Node(kNorm);
+            norm.inputs.resize(kSlot, kNoValue);
+            norm.inputs.push_back(
+                AsChannelVector(graph, match[kChannels], match.Type(kNorm).dims->back().Size()));
+            return graph.Emit("LayerNorm", norm.inputs, norm.attributes, norm.name);
+          }};
+}
+
+/// a * b * c, grouped in any way.
+Pattern ProductOf(const Pattern& a, const Pattern& b, const Pattern& c) {
+  return OneOf({NodeOf("Mul", {NodeOf("Mul", {a, b}), c}), NodeOf("Mul", {NodeOf("Mul", {a, c}), b}),
+                NodeOf("Mul", {NodeOf("Mul", {b, c}), a})});
+}
+
+Pattern DividedBy(const Pattern& value, double divisor) {
+  return OneOf({NodeOf("Div", {value, Scalar(divisor)}), NodeOf("Mul", {value, Scalar(1 / divisor)})});
+}
+
+/// x (1 + curve) / 2.
+Pattern GeluWith(const Pattern& curve) {
+  return ProductOf(AnyValue(kX), NodeOf("Add", {curve, Scalar(1)}), Scalar(0.5));
+}
+
+Pattern TanhCurve() {
+  const Pattern x = AnyValue(kX);
+  const Pattern cube = OneOf({NodeOf("Pow", {x, Scalar(3)}), NodeOf("Mul", {x, NodeOf("Mul", {x, x})})});
+  const Pattern polynomial = NodeOf("Add", {x, NodeOf("Mul", {cube, Scalar(0.044715)})});
+  return NodeOf("Tanh",
+                {NodeOf("Mul", {polynomial, Scalar(std::numbers::sqrt2 * std::numbers::inv_sqrtpi)})});
+}
+
+bool GateHas(const Match& match, double alpha, double beta) {
+  const Attributes attributes = match.Node(kGate).attributes;
+  return IsClose(attributes.Float("alpha"), alpha) && IsClose(attributes.Float("beta"), beta);
+}
+
+ValueId Activate(std::string_view op, const Match& match, Rewriter& graph) {
+  // A constant such as [[0.5]] would raise the rank of x, which the driver can see only if it knows that
+  // rank.
+  return match.Type(kX).dims ? graph.Emit(op, {match[kX]}, {}, match.Root().name) : kNoValue;
+}
+
+}  // namespace
+
+void RecognizeComposites(Graph& graph, const PassContext& context) {
+  const Pattern x = AnyValue(kX);
+  const Pattern clipped = NodeOf("Clip", {NodeOf("Add", {x, Scalar(3)})}, kGate);
+  const auto hard_swish = [](const Match& match, Rewriter& to) { return Activate("HardSwish", match, to); };
+  const Rule rules[] = {
+      LayerNormRule(),
+      LayerNormAffineRule<1>("Mul"),
+      LayerNormAffineRule<2>("Add"),
+      {GeluWith(NodeOf("Erf", {DividedBy(x, std::numbers::sqrt2)})), nullptr,
+       [](const Match& match, Rewriter& to) { return Activate("Gelu", match, to); }},
+      {GeluWith(TanhCurve()), nullptr,
+       [](const Match& match, Rewriter& to) { return Activate("GeluTanh", match, to); }},
+      {NodeOf("Mul", {x, NodeOf("Sigmoid", {x})}), nullptr,
+       [](const Match& match, Rewriter& to) { return Activate("Swish", match, to); }},
+      {NodeOf("Mul", {x, NodeOf("HardSigmoid", {x}, kGate)}),
+       [](const Match& match) { return GateHas(match, 1.0 / 6, 0.5); }, hard_swish},
+      {OneOf({DividedBy(NodeOf("Mul", {x, clipped}), 6), NodeOf("Mul", {x, DividedBy(clipped, 6)})}),
+       [](const Match& match) { return GateHas(match, 0, 6); }, hard_swish},
+  };
+  ApplyRules(graph, context, rules, RecognizeComposites);
+}
+
+}  // namespace plait

@@ -1,0 +1,125 @@
+#include "passes/constant_folder.hpp"
+
+#include <algorithm>
+#include <deque>
+
+#include "core/bytes.hpp"
+#include "core/element.hpp"
+#include "core/fail.hpp"
+#include "core/strides.hpp"
+#include "graph/evaluate.hpp"
+#include "graph/infer_context.hpp"
+
+namespace plait {
+namespace {
+
+// A result may have this many more elements than its inputs. Beyond that, as with a large Expand, the node
+// takes less memory than its result would.
+constexpr int64_t kMostGrowth = 1 << 16;
+
+/// The reference backend packs nothing.
+class NoWeights final : public ILoadContext {
+ public:
+  const void* Pack(const void* /*constant*/, std::string_view form, size_t /*bytes*/,
+                   const std::function<void(void*)>& /*fill*/) override {
+    Fail(ErrorCode::kInternal, "the constant folder was asked to pack {}", form);
+  }
+  const std::filesystem::path& CacheFolder() const override { return no_folder_; }
+
+ private:
+  std::filesystem::path no_folder_;
+};
+
+GraphValue NewConstant(const ValueType& type) {
+  return {.type = type, .data = AllocateBytes(ByteSize(type.element, type.StaticShape().value()))};
+}
+
+GraphValue FromContents(const ValueType& type, const std::vector<int64_t>& elements) {
+  GraphValue constant = NewConstant(type);
+  const PlannedTensor tensor = constant.AsTensor();
+  for (int64_t i = 0; i < std::ssize(elements); ++i) {
+    StoreInt(type.element, tensor.data, i, elements[i]);
+  }
+  return constant;
+}
+
+bool IsWorthComputing(const Graph& graph, const GraphNode& node) {
+  int64_t budget = kMostGrowth;
+  for (const ValueId input : node.inputs) {
+    if (input != kNoValue && !graph.values[input].IsConstant()) {
+      return false;
+    }
+    budget += input != kNoValue ? graph.values[input].AsTensor().shape.Elements() : 0;
+  }
+  return std::ranges::all_of(node.outputs, [&](ValueId output) {
+    const std::optional<Shape> shape = graph.values[output].type.StaticShape();
+    return shape && shape->Elements() <= budget;
+  });
+}
+
+/// A view that keeps all the elements in their order shares them.
+GraphValue ComputeView(const Graph& graph, const GraphNode& node,
+                       std::span<const PlannedTensor* const> inputs) {
+  const ValueType& type = graph.values[node.outputs[0]].type;
+  const Shape shape = type.StaticShape().value();
+  if (shape.Elements() == 0) {
+    return NewConstant(type);
+  }
+  const ViewLayout layout = LayoutOfView(*node.op, node.attributes, inputs, shape).value();
+  const PlannedTensor view{type.element, shape, layout.strides,
+                           inputs[0]->As<std::byte>() + ByteOffset(type.element, layout.offset)};
+  if (view.IsDense() && shape.Elements() == inputs[0]->shape.Elements()) {
+    return {.type = type, .data = graph.values[node.inputs[0]].data};
+  }
+  GraphValue constant = NewConstant(type);
+  CopyToDense(view, constant.AsTensor().data);
+  return constant;
+}
+
+std::vector<GraphValue> Compute(const Graph& graph, const GraphNode& node, const IBackend& folder) {
+  std::deque<PlannedTensor> tensors;
+  std::vector<const PlannedTensor*> inputs(node.inputs.size());
+  std::ranges::transform(node.inputs, inputs.begin(), [&](ValueId id) {
+    return id != kNoValue ? &tensors.emplace_back(graph.values[id].AsTensor()) : nullptr;
+  });
+  if (node.op->view != nullptr) {
+    return {ComputeView(graph, node, inputs)};
+  }
+  std::vector<GraphValue> constants;
+  std::vector<const PlannedTensor*> outputs;
+  for (const ValueId output : node.outputs) {
+    constants.push_back(NewConstant(graph.values[output].type));
+    outputs.push_back(&tensors.emplace_back(constants.back().AsTensor()));
+  }
+  NoWeights no_weights;
+  const std::unique_ptr<IWorkload> workload = CreateWorkload(folder, graph, node, no_weights);
+  PLAIT_ASSERT(workload != nullptr);
+  Evaluate(*node.op, *workload, {inputs, outputs});
+  return constants;
+}
+
+}  // namespace
+
+std::optional<std::vector<GraphValue>> ComputeConstants(const Graph& graph, const GraphNode& node,
+                                                        const IBackend& folder) {
+  if (node.is_ill_formed || node.op->Is(kControlFlow)) {
+    return std::nullopt;
+  }
+  const GraphValue& first = graph.values[node.outputs[0]];
+  if (const std::optional<std::vector<int64_t>> elements = AllKnown(first.contents)) {
+    return std::vector{FromContents(first.type, *elements)};
+  }
+  if (!IsWorthComputing(graph, node)) {
+    return std::nullopt;
+  }
+  try {
+    return Compute(graph, node, folder);
+  } catch (const Error& error) {
+    if (error.Code() != ErrorCode::kInvalidArgument && error.Code() != ErrorCode::kUnsupported) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
+
+}  // namespace plait

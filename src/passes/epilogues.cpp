@@ -1,0 +1,113 @@
+#include <cmath>
+
+#include "core/element.hpp"
+#include "graph/ops/epilogue.hpp"
+#include "passes/rule.hpp"
+
+namespace plait {
+namespace {
+
+enum : Tag { kProduct, kOther };
+constexpr size_t kWeightsInput = 1;
+
+/// Whether more can still be added to the product, before any activation.
+bool IsOpen(const Match& match) {
+  return IsFloat(match.Type(kProduct).element) &&
+         match.Node(kProduct).attributes.String("activation") == "None";
+}
+
+ValueId Reemit(Rewriter& graph, const GraphNode& product) {
+  return graph.Emit(product.op->name, product.inputs, product.attributes, product.name);
+}
+
+void SetInput(GraphNode& node, size_t index, ValueId value) {
+  node.inputs.resize(std::max(node.inputs.size(), index + 1), kNoValue);
+  node.inputs[index] = value;
+}
+
+ValueId ChannelVector(const Match& match, Rewriter& graph) {
+  return AsChannelVector(graph, match[kOther], match.Type(kProduct).dims->back().Size());
+}
+
+bool CanTakeBias(const Match& match) {
+  return IsOpen(match) && IsPerChannel(match.ValueOf(match[kOther]), match.Type(kProduct));
+}
+
+ValueId TakeBias(const Match& match, Rewriter& graph) {
+  GraphNode product = match.Node(kProduct);
+  const ValueId bias = ChannelVector(match, graph);
+  SetInput(product, kBiasInput,
+           product.HasInput(kBiasInput) ? graph.Emit("Add", {product.inputs[kBiasInput], bias}) : bias);
+  return Reemit(graph, product);
+}
+
+bool IsFinite(const PlannedTensor& tensor) {
+  for (int64_t i = 0; i < tensor.shape.Elements(); ++i) {
+    if (!std::isfinite(LoadFloat(tensor.type, tensor.data, i))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// Scaled 16-bit weights could overflow or lose their last bits. An infinite scale would turn sums into NaN.
+bool CanTakeScale(const Match& match) {
+  const GraphNode product = match.Node(kProduct);
+  const GraphValue& weights = match.ValueOf(product.inputs[kWeightsInput]);
+  return CanTakeBias(match) && !product.HasInput(kResidualInput) && weights.IsConstant() &&
+         weights.type.dims->size() > 1 && BitsOf(weights.type.element) >= 32 &&
+         IsFinite(match.ValueOf(match[kOther]).AsTensor());
+}
+
+ValueId TakeScale(const Match& match, Rewriter& graph) {
+  GraphNode product = match.Node(kProduct);
+  const ValueId scale = ChannelVector(match, graph);
+  ValueId& weights = product.inputs[kWeightsInput];
+  // The output channel is the first axis of a convolution's weights, and the last of a matrix.
+  std::vector<int64_t> shape(product.op->Is(kChannelsLast) ? graph.TypeOf(weights).dims->size() : 1, 1);
+  shape[0] = -1;
+  weights = graph.Emit("Mul", {weights, graph.Emit("Reshape", {scale, graph.Ints(shape)})});
+  if (product.HasInput(kBiasInput)) {
+    product.inputs[kBiasInput] = graph.Emit("Mul", {product.inputs[kBiasInput], scale});
+  }
+  return Reemit(graph, product);
+}
+
+/// Add broadcasts both ways, so the sum must be known to have the product's shape.
+bool CanTakeResidual(const Match& match) {
+  if (!IsOpen(match) || match.Node(kProduct).HasInput(kResidualInput) || !match.RootType().dims) {
+    return false;
+  }
+  return match.RootType() == match.Type(kProduct);
+}
+
+ValueId TakeResidual(const Match& match, Rewriter& graph) {
+  GraphNode product = match.Node(kProduct);
+  SetInput(product, kResidualInput, match[kOther]);
+  return Reemit(graph, product);
+}
+
+ValueId TakeActivation(const Match& match, Rewriter& graph) {
+  GraphNode product = match.Node(kProduct);
+  const GraphNode root = match.Root();
+  const Activation activation = ActivationOf(root.op->name, root.attributes);
+  product.attributes.Set("activation", std::string(root.op->name));
+  product.attributes.Set("alpha", activation.alpha);
+  product.attributes.Set("beta", activation.beta);
+  return Reemit(graph, product);
+}
+
+}  // namespace
+
+void FuseEpilogues(Graph& graph, const PassContext& context) {
+  const Pattern product = NodeWith(kHasEpilogue, {}, kProduct);
+  const Rule rules[] = {
+      {NodeOf("Mul", {product, AnyConstant(kOther)}), CanTakeScale, TakeScale},
+      {NodeOf("Add", {product, AnyConstant(kOther)}), CanTakeBias, TakeBias},
+      {NodeOf("Add", {product, AnyValue(kOther)}), CanTakeResidual, TakeResidual},
+      {NodeWith(kActivation, {product}), IsOpen, TakeActivation},
+  };
+  ApplyRules(graph, context, rules, FuseEpilogues);
+}
+
+}  // namespace plait

@@ -1,0 +1,79 @@
+#include "passes/passes.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <plait/runtime.hpp>
+
+#include "core/fail.hpp"
+
+namespace plait {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Graph& graph, const PassContext& context);
+};
+
+// Rewrites leave what they replace behind, and a dead user would keep a later rule from firing.
+constexpr Pass kDeadCode{"dead-code", RemoveDeadCode};
+
+constexpr std::array kPipeline = {
+    Pass{"fold", FoldConstants},
+    Pass{"simplify", Simplify},
+    kDeadCode,
+    Pass{"composites", RecognizeComposites},
+    kDeadCode,
+    Pass{"transposes", CancelTransposes},
+    kDeadCode,
+    Pass{"epilogues", FuseEpilogues},
+    kDeadCode,
+    Pass{"schedule", Schedule},
+};
+
+bool Lists(std::span<const std::string> names, std::string_view pass) {
+  return std::ranges::any_of(names, [&](const std::string& name) { return name == pass || name == "all"; });
+}
+
+void CheckNames(std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    if (name != "all" && std::ranges::count(kPipeline, name, &Pass::name) == 0) {
+      Fail(ErrorCode::kInvalidArgument, "there is no pass {}; the passes are {}", Quote(name),
+           Join(PassNames(), std::identity()));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::string_view> PassNames() {
+  std::vector<std::string_view> names;
+  for (const Pass& pass : kPipeline) {
+    if (std::ranges::count(names, pass.name) == 0) {
+      names.push_back(pass.name);
+    }
+  }
+  return names;
+}
+
+void RunPasses(ModelData& model, const PassOptions& options) {
+  CheckNames(options.disabled);
+  CheckNames(options.print_after);
+  VerifyAndInfer(model);
+  for (const Pass& pass : kPipeline) {
+    if (Lists(options.disabled, pass.name)) {
+      continue;
+    }
+    try {
+      pass.run(model.graph, {model.symbols, options.folder});
+    } catch (const Error& error) {
+      Rethrow(error, model.name);
+    }
+    VerifyAndInfer(model);
+    if (options.print && Lists(options.print_after, pass.name)) {
+      options.print(Format("after {}:\n{}", pass.name, Print(model)));
+    }
+  }
+}
+
+}  // namespace plait

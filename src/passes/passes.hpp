@@ -1,0 +1,48 @@
+/// Rewrites of a graph that hold for every backend and machine.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <plait/backend.hpp>
+
+#include "graph/graph.hpp"
+
+namespace plait {
+
+struct PassOptions {
+  const IBackend& folder;  ///< The reference backend, which computes constants.
+  std::span<const std::string> disabled;
+  std::span<const std::string> print_after;
+  std::function<void(std::string_view)> print;
+};
+
+/// Runs all the passes, and verifies the model before the first and after each.
+void RunPasses(ModelData& model, const PassOptions& options);
+
+/// What a pass has beside its graph. Each pass goes into nested graphs by itself.
+struct PassContext {
+  SymbolTable& symbols;
+  const IBackend& folder;
+  size_t depth = 0;
+};
+
+/// Computes what depends on constants and known sizes alone, and inlines each If whose condition does.
+void FoldConstants(Graph& graph, const PassContext& context);
+/// Drops the nodes, values, captures and outputs of an If that nothing uses.
+void RemoveDeadCode(Graph& graph, const PassContext& context);
+/// Drops nodes that change nothing, and turns Reshape targets that only repeat input sizes into constants.
+void Simplify(Graph& graph, const PassContext& context);
+/// Moves transposes down through the nodes that do not care, until they meet and cancel.
+void CancelTransposes(Graph& graph, const PassContext& context);
+/// Finds LayerNorm, GELU, Swish and HardSwish where an exporter has spelled them out.
+void RecognizeComposites(Graph& graph, const PassContext& context);
+/// Folds per-channel scales (a BatchNorm's) into weights, and biases, residuals and activations into
+/// epilogues.
+void FuseEpilogues(Graph& graph, const PassContext& context);
+/// Picks a topological order that keeps few bytes live.
+void Schedule(Graph& graph, const PassContext& context);
+
+}  // namespace plait

@@ -1,0 +1,93 @@
+#include "passes/rewriter.hpp"
+
+#include "graph/infer.hpp"
+#include "passes/constant_folder.hpp"
+
+namespace plait {
+
+Rewriter::Rewriter(Graph& graph, const PassContext& context, Pass pass)
+    : graph_(graph), context_(context), pass_(pass) {
+  for (const GraphNode& node : graph.nodes) {
+    CountUses(node.inputs);
+  }
+  CountUses(graph.outputs);
+}
+
+Rewriter::Facts& Rewriter::FactsOf(ValueId id) {
+  facts_.resize(graph_.values.size());
+  return facts_[id];
+}
+
+void Rewriter::CountUses(const std::vector<ValueId>& ids) {
+  for (const ValueId id : ids) {
+    if (id != kNoValue) {
+      ++FactsOf(id).uses;
+    }
+  }
+}
+
+ValueId Rewriter::Current(ValueId id) const {
+  while (id != kNoValue && id < std::ssize(facts_) && facts_[id].replacement != kNoValue) {
+    id = facts_[id].replacement;
+  }
+  return id;
+}
+
+const GraphNode& Rewriter::Keep(GraphNode node) {
+  for (ValueId& input : node.inputs) {
+    input = Current(input);
+  }
+  InferNode(graph_, node, context_.symbols, context_.depth);
+  if (!node.bodies.empty()) {
+    for (Graph& body : node.bodies) {
+      pass_(body, {context_.symbols, context_.folder, context_.depth + 1});
+    }
+    InferNode(graph_, node, context_.symbols, context_.depth);
+  }
+  for (const ValueId output : node.outputs) {
+    FactsOf(output).producer = std::ssize(graph_.nodes);
+  }
+  return graph_.nodes.emplace_back(std::move(node));
+}
+
+void Rewriter::Finish() {
+  for (ValueId& output : graph_.outputs) {
+    output = Current(output);
+  }
+}
+
+ValueId Rewriter::Emit(std::string_view op, std::vector<ValueId> inputs, const Attributes& attributes,
+                       std::string name) {
+  GraphNode node{&GetOp(op), std::move(name), std::move(inputs), {graph_.AddValue({})}, attributes};
+  CheckSignature(node);
+  CountUses(node.inputs);
+  const GraphNode& kept = Keep(std::move(node));
+  return Fold(kept).value_or(kept.outputs).front();
+}
+
+void Rewriter::Replace(ValueId old, ValueId replacement) {
+  if (old != replacement) {
+    const int64_t uses = FactsOf(old).uses;
+    FactsOf(replacement).uses += uses;
+    FactsOf(old).replacement = replacement;
+  }
+}
+
+std::optional<std::vector<ValueId>> Rewriter::Fold(const GraphNode& node) {
+  std::optional<std::vector<GraphValue>> constants = ComputeConstants(graph_, node, context_.folder);
+  if (!constants) {
+    return std::nullopt;
+  }
+  std::vector<ValueId> ids;
+  for (GraphValue& constant : *constants) {
+    ids.push_back(graph_.AddValue(std::move(constant)));
+  }
+  return ids;
+}
+
+const GraphNode* Rewriter::Producer(ValueId id) const {
+  const int64_t index = id != kNoValue && id < std::ssize(facts_) ? facts_[id].producer : -1;
+  return index >= 0 && !graph_.nodes[index].is_ill_formed ? &graph_.nodes[index] : nullptr;
+}
+
+}  // namespace plait
