@@ -4,8 +4,12 @@ test_includes = include_directories('.')
 test_options = ['optimization=0']
 
 test_main = static_library('test_main', 'support/main.cpp', dependencies: catch2, override_options: test_options)
+test_networks = static_library('test_networks', 'support/mock_backend.cpp', 'support/network.cpp',
+  include_directories: test_includes,
+  dependencies: plait_internal,
+)
 test_support = declare_dependency(
-  link_with: test_main,
+  link_with: [test_main, test_networks],
   include_directories: test_includes,
   dependencies: [catch2, plait_internal],
 )

@@ -152,15 +152,16 @@ class PLAIT_API IBackend {
   virtual ~IBackend() = default;
 
   virtual BackendId Id() const = 0;
-  /// The backend's own memory, or null if it works in the host's. With its own, it must make contexts.
+  /// The backend's own memory, or null if it works in the host's.
   virtual IMemorySpace* Memory() const { return nullptr; }
-  /// Made when a handle allocates, and destroyed by Free().
+  /// For a backend with memory of its own. Made when a handle allocates, and destroyed by Free().
   virtual std::unique_ptr<IContext> CreateContext() const { return nullptr; }
 
   /// Null if the backend does not take the node. Taking it means running it for every shape that fits its
   /// types. Views and control flow are the runtime's, and are never offered.
   virtual std::unique_ptr<IWorkload> CreateWorkload(const NodeInfo& node, ILoadContext& context) const = 0;
-  /// A workload that copies one input, of any type and strides, into one dense output.
+  /// A workload that copies one input, of any type and strides, into one dense output. For a dense input it
+  /// needs no scratch.
   virtual std::unique_ptr<IWorkload> CreateCopy() const = 0;
 };
 

@@ -72,6 +72,8 @@ class PLAIT_API IWorkingMemHandle {
 
   /// What a run with these shapes needs. Allocates no working memory.
   virtual MemoryRequirement GetRequiredMemory(const InputShapes& shapes = {}) = 0;
+  /// As of the end of the latest call. This and IsAllocated() may be called while another thread runs the
+  /// handle.
   virtual MemoryUsage GetMemoryUsage() const = 0;
 
   /// Takes the working memory for these shapes, after which smaller ones run without growing it. Without this

@@ -1,0 +1,5 @@
+passes_test = executable('passes_test', 'fusion_test.cpp', 'structure_test.cpp',
+  dependencies: test_support,
+  override_options: test_options,
+)
+test('passes', passes_test)

@@ -1,0 +1,90 @@
+/// A network after partitioning: one flat, immutable list of instructions, whatever the input shapes.
+///
+/// Nested graphs are laid out in line and share the slots of what they capture, so a place in a run is one
+/// number:
+///
+///     If     c -> else          Yield  initial -> carried
+///       ...                     Loop   carried[0] -> end
+///     Yield  results -> end       ...
+///       ...                     Yield  next -> carried, back to the Loop
+///     Yield  results -> end
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <plait/backend.hpp>
+
+#include "graph/op.hpp"
+
+namespace plait {
+
+/// Indexes Program::slots. A slot stands for a value of any of the network's graphs.
+using SlotId = int32_t;
+inline constexpr SlotId kNoSlot = -1;
+
+/// Indexes Program::spaces.
+using SpaceId = uint32_t;
+inline constexpr SpaceId kHostSpace = 0;
+
+/// A memory space, and the backend that copies within it.
+struct Space {
+  IMemorySpace* memory = nullptr;
+  std::shared_ptr<const IBackend> backend;
+  BackendId id;
+  std::unique_ptr<IWorkload> copy;
+};
+
+/// Indexes Segment::blocks.
+using BlockId = int32_t;
+/// A tensor in no block is a constant or a view of one, whose address never changes, or it is empty.
+inline constexpr BlockId kNoBlock = -1;
+
+struct PlacedTensor : PlannedTensor {
+  BlockId block = kNoBlock;
+  SpaceId space = kHostSpace;
+  int64_t offset = 0;  ///< Bytes from the start of the block.
+};
+
+struct Slot {
+  /// For a constant, one for each space. The address is null where no workload reads it unpacked.
+  std::vector<PlacedTensor> constant;
+  int64_t defined_at = -1;  ///< Instructions, counting a use inside a Loop as one at the Loop's end.
+  int64_t last_use = -1;
+  bool is_carried = false;  ///< Each round of a Loop sets it anew.
+};
+
+struct Instruction {
+  enum class Kind : uint8_t { kCompute, kView, kReadShape, kIf, kLoop, kYield };
+
+  Kind kind = Kind::kCompute;
+  const OpDef* op = nullptr;
+  std::string name;
+  std::string label;  ///< `node "up3" (Resize)`.
+  Attributes attributes;
+  std::vector<SlotId> inputs;
+  std::vector<SlotId> outputs;
+  size_t workload_index = 0;  ///< Into NetworkInfo::workloads. A Yield has that of its If or Loop.
+  /// If: the second branch. Loop: the instruction after it. Yield: the next instruction.
+  size_t target = 0;
+
+  std::unique_ptr<IWorkload> workload;
+  BackendId backend;
+  SpaceId space = kHostSpace;
+  /// It depends on input shapes and constants alone, so a plan computes it if it turns out small.
+  bool is_shape_arithmetic = false;
+};
+
+struct Program {
+  std::vector<Space> spaces;
+  std::vector<Slot> slots;
+  std::vector<Instruction> instructions;
+  std::vector<SlotId> inputs;
+  std::vector<SlotId> outputs;
+  size_t workload_count = 0;
+  size_t workers = 1;
+};
+
+}  // namespace plait

@@ -1,0 +1,42 @@
+#include "plan/segment.hpp"
+
+namespace plait {
+namespace {
+
+template <class T>
+size_t BytesOf(const std::vector<T>& items) {
+  return items.capacity() * sizeof(T);
+}
+
+size_t BytesOf(const std::vector<Block>& blocks) {
+  size_t bytes = blocks.capacity() * sizeof(Block);
+  for (const Block& block : blocks) {
+    bytes += block.contents.capacity();
+  }
+  return bytes;
+}
+
+size_t BytesOf(const Frontier& frontier) {
+  return BytesOf(frontier.blocks) + BytesOf(frontier.values);
+}
+
+}  // namespace
+
+bool LiveValue::operator==(const LiveValue& other) const {
+  const PlacedTensor& a = tensor;
+  const PlacedTensor& b = other.tensor;
+  return slot == other.slot && a.shape == b.shape && a.strides == b.strides && a.type == b.type &&
+         a.data == b.data && a.block == b.block && a.space == b.space && a.offset == b.offset;
+}
+
+size_t Segment::Bytes() const {
+  size_t bytes = sizeof(Segment) + BytesOf(entry) + BytesOf(exit) + BytesOf(output_shapes) + BytesOf(arenas) +
+                 BytesOf(blocks) + BytesOf(origins) + tensors.size() * sizeof(PlacedTensor) +
+                 BytesOf(callers_tensors) + BytesOf(launches) + BytesOf(steps) + BytesOf(errors);
+  for (const Call& call : calls) {
+    bytes += sizeof(Call) + call.operands.capacity() * sizeof(void*) + call.execution.second.state_bytes;
+  }
+  return bytes;
+}
+
+}  // namespace plait

@@ -1,0 +1,302 @@
+#include "plan/segment_writer.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/strides.hpp"
+
+namespace plait {
+namespace {
+
+// The low bits of a block's origin. Which copies an instruction needs depends on the shapes, so its outputs
+// and its scratch are numbered apart from them.
+constexpr int kRoleBits = 24;
+constexpr uint64_t kScratchRole = 0;
+constexpr uint64_t kFirstOutputRole = 1;
+constexpr uint64_t kFirstCopyRole = 16;
+
+size_t BytesOf(const PlannedTensor& tensor) {
+  return ByteSize(tensor.type, tensor.shape);
+}
+
+}  // namespace
+
+void SegmentWriter::BeginInstruction(size_t index) {
+  instruction_ = index;
+  const bool is_end = index == program_.instructions.size();
+  workload_index_ = is_end ? program_.workload_count : program_.instructions[index].workload_index;
+  role_ = kFirstCopyRole;
+}
+
+void SegmentWriter::Enter(TensorList& slots) {
+  for (const Block& block : segment_.entry.blocks) {
+    layout_.Add(block, UINT64_MAX, true);
+  }
+  for (const LiveValue& value : segment_.entry.values) {
+    PlacedTensor tensor = value.tensor;
+    if (tensor.block != kNoBlock && segment_.blocks[tensor.block].kind == Block::Kind::kKnown) {
+      tensor.data = segment_.blocks[tensor.block].contents.data() + tensor.offset;
+    }
+    slots[value.slot] = Store(tensor);
+  }
+}
+
+bool SegmentWriter::IsKnown(const PlacedTensor& tensor) const {
+  return (tensor.space == kHostSpace && tensor.data != nullptr) || tensor.shape.Elements() == 0;
+}
+
+BlockId SegmentWriter::NewBlock(Block block) {
+  return layout_.Add(std::move(block), (instruction_ << kRoleBits) + role_++);
+}
+
+const PlacedTensor* SegmentWriter::NewTensor(DataType type, const Shape& shape, SpaceId space) {
+  const size_t bytes = ByteSize(type, shape);
+  const BlockId block = bytes > 0 ? NewBlock({.space = space, .bytes = bytes}) : kNoBlock;
+  return Store({PlannedTensor::Dense(type, shape), block, space});
+}
+
+const PlacedTensor* SegmentWriter::NewKnown(DataType type, const Shape& shape) {
+  const size_t bytes = ByteSize(type, shape);
+  const BlockId block =
+      NewBlock({.kind = Block::Kind::kKnown, .bytes = bytes, .contents = std::vector<std::byte>(bytes)});
+  return Store({PlannedTensor::Dense(type, shape, segment_.blocks[block].contents.data()), block});
+}
+
+const PlacedTensor* SegmentWriter::NewView(const PlacedTensor& base, const Shape& shape,
+                                           const ViewLayout& layout) {
+  const int64_t offset = ByteOffset(base.type, layout.offset);
+  void* data = base.data != nullptr ? base.As<std::byte>() + offset : nullptr;
+  return Store({{base.type, shape, layout.strides, data}, base.block, base.space, base.offset + offset});
+}
+
+const PlacedTensor* SegmentWriter::DenseIn(const PlacedTensor* tensor, SpaceId space) {
+  if (tensor->space == space && tensor->IsDense()) {
+    return tensor;
+  }
+  const CopyKey key{tensor, space};
+  if (const auto found = copies_.find(key); found != copies_.end()) {
+    return found->second;
+  }
+  const PlacedTensor* copy = NewTensor(tensor->type, tensor->shape, space);
+  Copy(tensor, copy);
+  copies_.emplace(key, copy);
+  copy_order_.push_back(key);
+  return copy;
+}
+
+void SegmentWriter::Copy(const PlacedTensor* from, const PlacedTensor* to) {
+  if (to->shape.Elements() == 0) {
+    return;
+  }
+  if (from->space == to->space) {
+    const Space& space = program_.spaces[to->space];
+    Call& call = Describe({&from, 1}, {&to, 1}, {});
+    call.is_copy = true;
+    call.execution.first = space.id;
+    Launch(call, *space.copy, to->space);
+    return;
+  }
+  // Only dense memory crosses a border, and from one device to another it goes through the host.
+  from = DenseIn(from, to->space == kHostSpace ? from->space : kHostSpace);
+  AddStep({.kind = Step::Kind::kTransfer, .index = workload_index_, .source = from, .destination = to});
+}
+
+Call& SegmentWriter::Describe(std::span<const PlacedTensor* const> inputs,
+                              std::span<const PlacedTensor* const> outputs, std::string_view kernel) {
+  Call& call = segment_.calls.emplace_back();
+  call.operands.reserve(inputs.size() + outputs.size());
+  call.operands.assign(inputs.begin(), inputs.end());
+  call.operands.insert(call.operands.end(), outputs.begin(), outputs.end());
+  call.tensors = {std::span(call.operands).first(inputs.size()),
+                  std::span(call.operands).last(outputs.size())};
+  call.execution.second.kernel = kernel;
+  call.workload_index = static_cast<uint32_t>(workload_index_);
+  return call;
+}
+
+void SegmentWriter::Launch(Call& call, const IWorkload& workload, SpaceId space) {
+  ExecutionData& data = call.execution.second;
+  data = workload.Plan(call.tensors, program_.workers);
+  if (data.scratch_bytes > 0) {
+    const uint64_t role = call.is_copy ? role_++ : kScratchRole;
+    call.scratch =
+        layout_.Add({.space = space, .bytes = data.scratch_bytes}, (instruction_ << kRoleBits) + role);
+  }
+  for (const PlannedTensor* operand : call.operands) {
+    if (operand != nullptr) {
+      layout_.Use(static_cast<const PlacedTensor*>(operand)->block);
+    }
+  }
+  layout_.Tick();
+
+  std::vector<Step>& steps = segment_.steps;
+  if (steps.size() == last_label_ || steps.back().kind != Step::Kind::kLaunch ||
+      steps.back().space != space) {
+    steps.push_back({.kind = Step::Kind::kLaunch, .space = space, .index = segment_.launches.size()});
+  }
+  ++steps.back().count;
+  const bool is_end = instruction_ == program_.instructions.size();
+  segment_.launches.push_back(
+      {&workload, &call.tensors, &data, workload_index_,
+       is_end ? std::string_view("an output") : program_.instructions[instruction_].label});
+}
+
+bool SegmentWriter::FillsBlock(const PlacedTensor& tensor) const {
+  return tensor.block != kNoBlock && segment_.blocks[tensor.block].kind == Block::Kind::kArena &&
+         tensor.offset == 0 && tensor.IsDense() && segment_.blocks[tensor.block].bytes == BytesOf(tensor);
+}
+
+void SegmentWriter::AllowInPlace(const IWorkload& workload, const TensorList& inputs,
+                                 const PlacedTensor& output) {
+  const auto can_overwrite = [&](size_t index) {
+    const PlacedTensor& input = *inputs[index];
+    return workload.CanOverwrite(index) && FillsBlock(input) && input.shape == output.shape &&
+           BitsOf(input.type) == BitsOf(output.type) && input.space == output.space;
+  };
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index] == nullptr || !can_overwrite(index)) {
+      continue;
+    }
+    // Another input may be a different view of the same memory, as in x + transpose(x).
+    bool is_safe = true;
+    for (size_t other = 0; other < inputs.size() && is_safe; ++other) {
+      is_safe =
+          inputs[other] == nullptr || inputs[other]->block != inputs[index]->block || can_overwrite(other);
+    }
+    if (is_safe) {
+      layout_.AllowInPlace(output.block, inputs[index]->block);
+    }
+  }
+}
+
+TensorList SegmentWriter::Compute(const TensorList& inputs, std::span<const ValueType> outputs) {
+  const Instruction& instruction = program_.instructions[instruction_];
+  const uint64_t next_copy_role = std::exchange(role_, kFirstOutputRole);
+  TensorList results;
+  for (const ValueType& type : outputs) {
+    results.push_back(NewTensor(type.element, type.StaticShape().value(), instruction.space));
+  }
+  role_ = next_copy_role;
+  Call& call = Describe(inputs, results, "empty");
+  call.execution.first = instruction.backend;
+  if (std::ranges::any_of(results, [](const PlacedTensor* result) { return result->block != kNoBlock; })) {
+    AllowInPlace(*instruction.workload, inputs, *results.front());
+    Launch(call, *instruction.workload, instruction.space);
+  }
+  return results;
+}
+
+size_t SegmentWriter::AddStep(const Step& step) {
+  for (const PlacedTensor* tensor : {step.source, step.destination}) {
+    if (tensor != nullptr) {
+      layout_.Use(tensor->block);
+    }
+  }
+  layout_.Tick();
+  segment_.steps.push_back(step);
+  return segment_.steps.size() - 1;
+}
+
+size_t SegmentWriter::Label() {
+  return last_label_ = segment_.steps.size();
+}
+
+void SegmentWriter::AddGuard(const PlacedTensor* condition, bool expected, const Error& error) {
+  AddStep({.kind = Step::Kind::kGuard,
+           .expected = expected,
+           .index = segment_.errors.size(),
+           .source = condition});
+  segment_.errors.push_back(error);
+}
+
+int64_t SegmentWriter::BeginLoop() {
+  layout_.Tick();
+  return layout_.Now();
+}
+
+void SegmentWriter::EndLoop(int64_t start) {
+  layout_.CloseLoop(start);
+  layout_.Tick();
+}
+
+SegmentWriter::Mark SegmentWriter::Save() {
+  return {segment_.blocks.size(),
+          segment_.tensors.size(),
+          segment_.calls.size(),
+          segment_.launches.size(),
+          Label(),
+          segment_.errors.size(),
+          copy_order_.size()};
+}
+
+void SegmentWriter::Restore(const Mark& mark) {
+  ForgetCopies(mark);
+  layout_.Truncate(mark.blocks);
+  segment_.tensors.resize(mark.tensors);
+  segment_.calls.resize(mark.calls);
+  segment_.launches.resize(mark.launches);
+  segment_.steps.resize(mark.steps);
+  segment_.errors.erase(segment_.errors.begin() + static_cast<ptrdiff_t>(mark.errors), segment_.errors.end());
+  Label();
+}
+
+void SegmentWriter::ForgetCopies(const Mark& mark) {
+  for (; copy_order_.size() > mark.copies; copy_order_.pop_back()) {
+    copies_.erase(copy_order_.back());
+  }
+}
+
+void SegmentWriter::Suspend(size_t instruction, std::span<const std::pair<SlotId, const PlacedTensor*>> live,
+                            std::span<const SlotId> probed) {
+  Frontier& exit = segment_.exit;
+  exit.instruction = instruction;
+  for (const auto& [slot, tensor] : live) {
+    PlacedTensor& passed = exit.values.emplace_back(LiveValue{slot, *tensor}).tensor;
+    if (std::ranges::count(probed, slot) != 0) {
+      AddStep(
+          {.kind = Step::Kind::kProbe, .index = exit.blocks.size(), .source = DenseIn(tensor, kHostSpace)});
+      passed = {PlannedTensor::Dense(tensor->type, tensor->shape), static_cast<BlockId>(exit.blocks.size())};
+      const size_t bytes = BytesOf(*tensor);
+      exit.blocks.push_back(
+          {.kind = Block::Kind::kKnown, .bytes = bytes, .contents = std::vector<std::byte>(bytes)});
+    } else if (tensor->block != kNoBlock) {
+      const auto [entry, is_new] = exit_blocks_.try_emplace(tensor->block, exit.blocks.size());
+      exit.blocks.resize(exit.blocks.size() + (is_new ? 1 : 0));
+      passed.block = static_cast<BlockId>(entry->second);
+      passed.data = nullptr;
+    }
+  }
+  for (const auto& [block, exit_block] : exit_blocks_) {
+    layout_.Use(block);
+  }
+}
+
+void SegmentWriter::Return(const TensorList& outputs) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const PlacedTensor& result = *outputs[index];
+    segment_.output_shapes.push_back(result.shape);
+    const Block callers{.kind = Block::Kind::kOutput, .bytes = BytesOf(result), .position = index};
+    if (result.space == kHostSpace && FillsBlock(result) && !layout_.IsFixed(result.block)) {
+      segment_.blocks[result.block] = callers;
+      layout_.Use(result.block);
+    } else {
+      Copy(&result, Store({PlannedTensor::Dense(result.type, result.shape), NewBlock(callers)}));
+    }
+  }
+}
+
+void SegmentWriter::Finish(const Segment* guide) {
+  layout_.Finish(program_.spaces.size(), guide);
+  for (const auto& [block, exit_block] : exit_blocks_) {
+    segment_.exit.blocks[exit_block] = segment_.blocks[block];
+  }
+  for (PlacedTensor& tensor : segment_.tensors) {
+    const Block::Kind kind =
+        tensor.block != kNoBlock ? segment_.blocks[tensor.block].kind : Block::Kind::kKnown;
+    if (kind == Block::Kind::kInput || kind == Block::Kind::kOutput) {
+      segment_.callers_tensors.push_back(&tensor);
+    }
+  }
+}
+
+}  // namespace plait

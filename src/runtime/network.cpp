@@ -1,0 +1,127 @@
+#include "runtime/network.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "os/float_mode.hpp"
+#include "passes/passes.hpp"
+#include "runtime/partition.hpp"
+#include "runtime/signature.hpp"
+
+namespace plait {
+namespace {
+
+std::vector<TensorInfo> DescribePorts(const Graph& graph, const std::vector<ValueId>& values,
+                                      const std::vector<std::string>& names) {
+  std::vector<TensorInfo> ports;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const ValueType& type = graph.values[values[i]].type;
+    if (type.kind != ValueKind::kTensor) {
+      Fail(ErrorCode::kUnsupported, "{} has the type {}, which is not supported", Quote(names[i]),
+           ToString(type));
+    }
+    ports.push_back({names[i], type});
+  }
+  return ports;
+}
+
+/// Checks a shape from the load options against the input's own, which takes its rank.
+Dims& MatchDims(TensorInfo& input, const Shape& shape, bool is_bound) {
+  const ValueType declared = input.type;
+  Dims& dims = input.type.dims ? *input.type.dims : input.type.dims.emplace(shape.Rank(), Dim::Dynamic());
+  bool fits = dims.size() == shape.Rank();
+  for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
+    const bool agrees =
+        !dims[axis].IsKnown() || (is_bound ? shape[axis] >= dims[axis].Size() : dims[axis] == shape[axis]);
+    fits = shape[axis] == kDynamic || (shape[axis] >= 0 && agrees);
+  }
+  if (!fits) {
+    Fail(ErrorCode::kInvalidArgument, "input {} is {}, so its {} shape cannot be {}", Quote(input.name),
+         ToString(declared), is_bound ? "largest" : "fixed", ToString(shape));
+  }
+  return dims;
+}
+
+void ApplyShapes(std::vector<TensorInfo>& inputs, const LoadOptions& options) {
+  for (size_t i = 0; i < options.fixed_shapes.size(); ++i) {
+    const InputShape& fixed = options.fixed_shapes[i];
+    Dims& dims = MatchDims(inputs[FindPort(inputs, fixed.name, i, "input")], fixed.shape, /*is_bound=*/false);
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      dims[axis] = fixed.shape[axis] != kDynamic ? fixed.shape[axis] : dims[axis];
+    }
+  }
+  for (size_t i = 0; i < options.max_shapes.size(); ++i) {
+    const InputShape& largest = options.max_shapes[i];
+    TensorInfo& input = inputs[FindPort(inputs, largest.name, i, "input")];
+    const Dims& dims = MatchDims(input, largest.shape, /*is_bound=*/true);
+    Shape& bound = input.max_shape.emplace(largest.shape);
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      bound[axis] = dims[axis].IsKnown() ? dims[axis].Size() : bound[axis];
+    }
+  }
+}
+
+BackendList ChooseBackends(const Environment& environment, const std::vector<BackendId>& wanted) {
+  const std::string available = Join(environment.backends, [](const auto& backend) { return backend->Id(); });
+  BackendList chosen;
+  for (const BackendId& id : wanted) {
+    const auto found = std::ranges::find(environment.backends, id, &IBackend::Id);
+    if (found == environment.backends.end()) {
+      environment.Report(
+          Format("backend {} is not available, and is passed over; there are: {}", Quote(id), available));
+    } else if (std::ranges::count(chosen, *found) == 0) {
+      chosen.push_back(*found);
+    }
+  }
+  if (chosen.empty()) {
+    Fail(ErrorCode::kInvalidArgument, "none of the backends [{}] is available; there are: {}",
+         Join(wanted, Quote), available);
+  }
+  return chosen;
+}
+
+/// Calls `action`, and puts the model's name before its error.
+template <class Action>
+void Naming(const ModelData& model, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    Rethrow(error, model.name);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const LoadedNetwork> Load(std::shared_ptr<const Environment> environment, ModelData model,
+                                          const LoadOptions& options) {
+  const os::FloatModeScope float_mode;
+  auto network = std::make_shared<LoadedNetwork>();
+  network->environment = std::move(environment);
+  network->executor = options.executor;
+  network->program.workers =
+      options.executor != nullptr ? std::max<size_t>(options.executor->Workers(), 1) : 1;
+  network->name = model.name;
+  network->info.metadata = model.metadata;
+
+  BackendList backends;
+  std::vector<TensorInfo>& inputs = network->info.inputs;
+  Naming(model, [&] {
+    backends = ChooseBackends(*network->environment, options.backends);
+    inputs = DescribePorts(model.graph, model.graph.inputs, model.input_names);
+    ApplyShapes(inputs, options);
+  });
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    model.graph.values[model.graph.inputs[i]].type = inputs[i].type;
+  }
+  RunPasses(model, {.folder = *network->environment->reference,
+                    .disabled = options.disabled_passes,
+                    .print_after = options.print_after,
+                    .print = network->environment->diagnostics});
+  Naming(model, [&] {
+    network->info.outputs = DescribePorts(model.graph, model.graph.outputs, model.output_names);
+    Partition(model.graph, backends, options.allow_fallback, *network);
+  });
+  return network;
+}
+
+}  // namespace plait

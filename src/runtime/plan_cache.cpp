@@ -1,0 +1,78 @@
+#include "runtime/plan_cache.hpp"
+
+#include <algorithm>
+
+#include "plan/planner.hpp"
+
+namespace plait {
+
+CachedSegment& PlanCache::Get(const Frontier& entry) {
+  const auto found = std::ranges::find_if(
+      segments_, [&](const CachedSegment& cached) { return cached.segment->entry == entry; });
+  if (found != segments_.end()) {
+    segments_.splice(segments_.begin(), segments_, found);
+    segments_.front().last_call = call_;
+  } else {
+    std::unique_ptr<Segment> segment = PlanSegment(program_, entry, guide_);
+    const size_t bytes = segment->Bytes();
+    segments_.push_front({std::move(segment), bytes, call_});
+    Trim();
+  }
+  return segments_.front();
+}
+
+void PlanCache::Trim() {
+  size_t kept = 0;
+  segments_.remove_if([&](const CachedSegment& cached) {
+    if (cached.is_pinned || cached.segment.get() == guide_) {
+      return false;
+    }
+    return ++kept > (cached.last_call == call_ ? kMostSegments : kUsualSegments);
+  });
+}
+
+void PlanCache::SetGuide(const Segment& guide) {
+  guide_ = &guide;
+  segments_.remove_if([&](const CachedSegment& cached) {
+    const auto fits = [](const ArenaSize& a, const ArenaSize& b) { return a.bytes <= b.bytes; };
+    return !cached.is_pinned && !std::ranges::equal(cached.segment->arenas, guide.arenas, fits);
+  });
+}
+
+const Segment* PlanCache::LargestWithin(size_t bytes) const {
+  const Segment* best = nullptr;
+  for (const CachedSegment& cached : segments_) {
+    const size_t needed = cached.segment->arenas[kHostSpace].bytes;
+    if (needed <= bytes && (best == nullptr || needed > best->arenas[kHostSpace].bytes)) {
+      best = cached.segment.get();
+    }
+  }
+  return best;
+}
+
+void PlanCache::Unpin() {
+  guide_ = nullptr;
+  for (CachedSegment& cached : segments_) {
+    cached.is_pinned = false;
+  }
+}
+
+std::vector<CachedSegment*> PlanCache::Latest() {
+  std::vector<CachedSegment*> latest;
+  for (CachedSegment& cached : segments_) {
+    if (cached.last_call == call_) {
+      latest.push_back(&cached);
+    }
+  }
+  return latest;
+}
+
+size_t PlanCache::Bytes() const {
+  size_t bytes = 0;
+  for (const CachedSegment& cached : segments_) {
+    bytes += cached.bytes;
+  }
+  return bytes;
+}
+
+}  // namespace plait

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+
+#include "runtime/network.hpp"
+
+namespace plait {
+
+/// Puts weights into one memory space of a network that is being loaded, each form of each constant once.
+class WeightStore final : public ILoadContext {
+ public:
+  WeightStore(LoadedNetwork& network, SpaceId space) : network_(network), space_(space) {}
+
+  const void* Pack(const void* constant, std::string_view form, size_t bytes,
+                   const std::function<void(void* packed)>& fill) override;
+  const std::filesystem::path& CacheFolder() const override { return network_.environment->cache_folder; }
+
+  /// The constant as it is.
+  const void* Keep(const GraphValue& constant);
+
+ private:
+  LoadedNetwork& network_;
+  SpaceId space_;
+  std::unique_ptr<IContext> context_;
+  std::map<std::tuple<const void*, std::string, size_t>, const void*> packed_;
+};
+
+}  // namespace plait

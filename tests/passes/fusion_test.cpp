@@ -1,0 +1,164 @@
+#include <cmath>
+#include <numbers>
+
+#include "passes/check_passes.hpp"
+
+namespace plait::test {
+namespace {
+
+Value Dense(GraphBuilder& b, Value x, int64_t from = 4, int64_t to = 4) {
+  return b.Op("MatMul", {x, RandomWeights(b, {from, to})});
+}
+
+Value With(GraphBuilder& b, std::string_view op, Value x, double scalar) {
+  return b.Op(op, {x, b.Scalar(scalar)});
+}
+
+TEST_CASE("bias, residual and activation join a product") {
+  CheckPasses({3, 4}, "MatMul+Bias+Add+Relu", [](GraphBuilder& b, Value x) {
+    return b.Op("Relu", {b.Op("Add", {x, b.Op("Add", {RandomWeights(b, {1, 4}), Dense(b, x)})})});
+  });
+  CheckPasses({3, 4}, "MatMul+Bias+Clip", [](GraphBuilder& b, Value x) {
+    const Value twice = With(b, "Add", b.Op("Add", {Dense(b, x), RandomWeights(b, {4})}), 0.25);
+    return b.Op("Clip", {twice}, {{"alpha", -0.5}, {"beta", 0.25}});
+  });
+  CheckPasses({3, 2, 4}, "MatMul+Add", [](GraphBuilder& b, Value x) {
+    return b.Op("Add", {Dense(b, x), RandomWeights(b, {2, 1})});
+  });
+}
+
+TEST_CASE("near misses of an epilogue stay apart") {
+  SECTION("an Add that widens the product") {
+    CheckPasses({3, 3}, "MatMul Add", [](GraphBuilder& b, Value x) {
+      return b.Op("Add", {Dense(b, x, 3, 1), RandomWeights(b, {1, 4})});
+    });
+    CheckPasses({3, 4}, "MatMul Add", [](GraphBuilder& b, Value x) {
+      return b.Op("Add", {Dense(b, x), RandomWeights(b, {1, 1, 4})});
+    });
+    CheckPasses({1, 4}, "MatMul Add", [](GraphBuilder& b, Value x) {
+      return b.Op("Add", {Dense(b, x), RandomWeights(b, {5, 4})});
+    });
+  }
+  SECTION("something after the activation") {
+    CheckPasses({3, 4}, "MatMul+Relu Add",
+                [](GraphBuilder& b, Value x) { return With(b, "Add", b.Op("Relu", {Dense(b, x)}), 1); });
+    CheckPasses({3, 4}, "MatMul+Relu Tanh",
+                [](GraphBuilder& b, Value x) { return b.Op("Tanh", {b.Op("Relu", {Dense(b, x)})}); });
+  }
+  SECTION("a product that is needed elsewhere") {
+    CheckPasses({3, 4}, "MatMul Relu", [](GraphBuilder& b, Value x) {
+      const Value product = Dense(b, x);
+      b.Output("product", product);
+      return b.Op("Relu", {product});
+    });
+    CheckPasses({3, 4}, "MatMul Add", [](GraphBuilder& b, Value x) {
+      const Value product = Dense(b, x);
+      return b.Op("Add", {product, product});
+    });
+  }
+}
+
+TEST_CASE("a per-channel scale goes into the weights") {
+  const auto conv = [](GraphBuilder& b, Value x) {
+    return b.Op("Conv", {x, RandomWeights(b, {4, 2, 2}), RandomWeights(b, {4}, 3)}, {{"groups", 2}});
+  };
+  CheckPasses({2, 5, 4}, "Conv+Bias", [&](GraphBuilder& b, Value x) {
+    return b.Op("Add", {b.Op("Mul", {conv(b, x), RandomWeights(b, {4}, 1)}), RandomWeights(b, {4}, 2)});
+  });
+  CheckPasses({3, 4}, "MatMul", [](GraphBuilder& b, Value x) {
+    return b.Op("Mul", {Dense(b, x), RandomWeights(b, {4})});
+  });
+  CheckPasses({2, 5, 4}, "Conv+Bias Mul", [&](GraphBuilder& b, Value x) {
+    return b.Op("Mul", {conv(b, x), RandomWeights(b, {4, 1})});
+  });
+  CheckPasses({3, 4}, "MatMul+Add Mul", [](GraphBuilder& b, Value x) {
+    return With(b, "Mul", b.Op("Add", {Dense(b, x), x}), 2);
+  });
+  CheckPasses({3, 4}, "MatMul Mul",
+              [](GraphBuilder& b, Value x) { return With(b, "Mul", Dense(b, x), INFINITY); });
+}
+
+Value SpelledLayerNorm(GraphBuilder& b, Value x, int64_t mean_axis, int64_t variance_axis,
+                       bool with_pow = true) {
+  const Value centred = b.Op("Sub", {x, b.Op("ReduceMean", {x, b.Ints({mean_axis})})});
+  const Value square = with_pow ? With(b, "Pow", centred, 2) : b.Op("Mul", {centred, centred});
+  const Value variance = b.Op("ReduceMean", {square, b.Ints({variance_axis})});
+  return b.Op("Div", {centred, b.Op("Sqrt", {With(b, "Add", variance, 0.01)})});
+}
+
+TEST_CASE("LayerNorm is recognised") {
+  CheckPasses({3, 4}, "LayerNorm", [](GraphBuilder& b, Value x) {
+    return b.Op("Add", {b.Op("Mul", {RandomWeights(b, {4}, 1), SpelledLayerNorm(b, x, -1, 1)}),
+                        RandomWeights(b, {4}, 2)});
+  });
+  CheckPasses({3, 4}, "LayerNorm Mul", [](GraphBuilder& b, Value x) {
+    return With(b, "Mul", With(b, "Add", SpelledLayerNorm(b, x, -1, -1, false), 1), 3);
+  });
+  CheckPasses({4, 4}, "LayerNorm Mul", [](GraphBuilder& b, Value x) {
+    return b.Op("Mul", {b.Op("LayerNorm", {x}), RandomWeights(b, {4, 1})});
+  });
+  const std::string apart = "ReduceMean Sub Pow ReduceMean Add Sqrt Div";
+  CheckPasses({4, 4}, apart, [](GraphBuilder& b, Value x) { return SpelledLayerNorm(b, x, 0, -1); });
+  CheckPasses({4, 4}, apart, [](GraphBuilder& b, Value x) { return SpelledLayerNorm(b, x, -1, 0); });
+}
+
+TEST_CASE("GELU is recognised") {
+  const auto curve = [](GraphBuilder& b, Value x, double divisor) {
+    return With(b, "Add", b.Op("Erf", {With(b, "Div", x, divisor)}), 1);
+  };
+  const double root = std::numbers::sqrt2;
+  CheckPasses({3, 4}, "MatMul+Gelu", [&](GraphBuilder& b, Value x) {
+    const Value product = Dense(b, x);
+    return With(b, "Mul", b.Op("Mul", {product, curve(b, product, root)}), 0.5);
+  });
+  CheckPasses({3, 4}, "Gelu", [&](GraphBuilder& b, Value x) {
+    return b.Op("Mul", {curve(b, x, root), With(b, "Mul", x, 0.5)});
+  });
+  CheckPasses({3, 4}, "Gelu", [&](GraphBuilder& b, Value x) {
+    return b.Op("Mul", {x, With(b, "Mul", curve(b, x, root), 0.5)});
+  });
+  CheckPasses({3, 4}, "Div Erf Add Mul Mul", [&](GraphBuilder& b, Value x) {
+    return b.Op("Mul", {x, With(b, "Mul", curve(b, x, 1.414), 0.5)});
+  });
+  CheckPasses({3, 4}, "Div Erf Add Mul Mul", [&](GraphBuilder& b, Value x) {
+    const Value half_of_higher_rank = b.Constant(TensorView::Of({}, {1, 1, 1}, Floats{0.5}));
+    return b.Op("Mul", {x, b.Op("Mul", {curve(b, x, root), half_of_higher_rank})});
+  });
+
+  const auto approximation = [](double cubic) {
+    return [=](GraphBuilder& b, Value x) {
+      const Value inner =
+          With(b, "Mul", b.Op("Add", {x, With(b, "Mul", With(b, "Pow", x, 3), cubic)}), 0.7978845608);
+      return With(b, "Mul", b.Op("Mul", {x, With(b, "Add", b.Op("Tanh", {inner}), 1)}), 0.5);
+    };
+  };
+  CheckPasses({3, 4}, "GeluTanh", approximation(0.044715));
+  CheckPasses({3, 4}, "Pow Mul Add Mul Tanh Add Mul Mul", approximation(0.04));
+}
+
+TEST_CASE("Swish and HardSwish are recognised") {
+  CheckPasses({3, 4}, "Swish", [](GraphBuilder& b, Value x) {
+    return b.Op("Mul", {b.Op("Sigmoid", {x}), x});
+  });
+  CheckPasses({3, 4}, "Neg Sigmoid Mul", [](GraphBuilder& b, Value x) {
+    return b.Op("Mul", {b.Op("Sigmoid", {b.Op("Neg", {x})}), x});
+  });
+  const auto gated = [](double alpha) {
+    return [=](GraphBuilder& b, Value x) {
+      return b.Op("Mul", {x, b.Op("HardSigmoid", {x}, {{"alpha", alpha}})});
+    };
+  };
+  CheckPasses({3, 4}, "HardSwish", gated(1.0 / 6));
+  CheckPasses({3, 4}, "HardSigmoid Mul", gated(0.2));
+  const auto clipped = [](double top) {
+    return [=](GraphBuilder& b, Value x) {
+      return With(b, "Div",
+                  b.Op("Mul", {x, b.Op("Clip", {With(b, "Add", x, 3)}, {{"alpha", 0}, {"beta", top}})}), 6);
+    };
+  };
+  CheckPasses({3, 4}, "HardSwish", clipped(6));
+  CheckPasses({3, 4}, "Add Clip Mul Div", clipped(3));
+}
+
+}  // namespace
+}  // namespace plait::test

@@ -1,0 +1,65 @@
+/// A stand-in for a device, which computes with the reference backend.
+///
+/// Its addresses fault when the host touches them, its fresh memory is poisoned, and its queue runs nothing
+/// until somebody waits. So a missing copy, a missing wait or an early release gives a crash or a wrong
+/// answer.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <plait/backend.hpp>
+
+namespace plait::test {
+
+class MockMemory final : public IMemorySpace {
+ public:
+  std::string_view Name() const override { return "mock"; }
+  void* Allocate(size_t bytes, MemoryUse use) noexcept override;
+  void Free(void* address, size_t bytes, MemoryUse use) noexcept override;
+
+  /// The real bytes behind an address. Throws unless it is one of this device's.
+  void* Resolve(const void* address) const;
+  size_t Bytes() const;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::map<uintptr_t, std::vector<std::byte>> blocks_;
+};
+
+struct MockCounters {
+  std::atomic<int> contexts = 0;  ///< Alive now.
+  std::atomic<int> uploads = 0;
+  std::atomic<int> downloads = 0;
+  std::atomic<int> sequences = 0;  ///< Calls of IContext::Run().
+  std::atomic<int> abandoned = 0;  ///< Work that was still queued when its context went.
+  std::atomic<uint64_t> last_binding = 0;
+};
+
+class MockBackend final : public IBackend {
+ public:
+  /// It takes these operators, or all if there are none. It packs constant MatMul weights.
+  explicit MockBackend(std::set<std::string, std::less<>> ops = {}, BackendId id = "mock");
+
+  BackendId Id() const override { return id_; }
+  MockMemory* Memory() const override { return &memory_; }
+  std::unique_ptr<IContext> CreateContext() const override;
+  std::unique_ptr<IWorkload> CreateWorkload(const NodeInfo& node, ILoadContext& context) const override;
+  std::unique_ptr<IWorkload> CreateCopy() const override;
+
+  MockCounters& Counters() const { return counters_; }
+
+ private:
+  std::set<std::string, std::less<>> ops_;
+  BackendId id_;
+  std::unique_ptr<IBackend> reference_;
+  mutable MockMemory memory_;
+  mutable MockCounters counters_;
+};
+
+}  // namespace plait::test
