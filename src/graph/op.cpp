@@ -9,8 +9,9 @@
 namespace plait {
 namespace {
 
-constexpr std::array kFamilies = {ElementwiseOps, ViewOps,    ShapeOps,  MovementOps, ResizeOps,
-                                  ReductionOps,   ProductOps, WindowOps, ControlOps};
+using Family = std::span<const OpDef> (*)();
+constexpr Family kFamilies[] = {ElementwiseOps, ViewOps,    ShapeOps,  MovementOps, ResizeOps,
+                                ReductionOps,   ProductOps, WindowOps, ControlOps};
 
 AttributeValue DefaultOf(const AttributeDef& def) {
   switch (def.type) {

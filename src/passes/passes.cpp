@@ -1,7 +1,6 @@
 #include "passes/passes.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include <plait/runtime.hpp>
 
@@ -18,17 +17,17 @@ struct Pass {
 // Rewrites leave what they replace behind, and a dead user would keep a later rule from firing.
 constexpr Pass kDeadCode{"dead-code", RemoveDeadCode};
 
-constexpr std::array kPipeline = {
-    Pass{"fold", FoldConstants},
-    Pass{"simplify", Simplify},
+constexpr Pass kPipeline[] = {
+    {"fold", FoldConstants},
+    {"simplify", Simplify},
     kDeadCode,
-    Pass{"composites", RecognizeComposites},
+    {"composites", RecognizeComposites},
     kDeadCode,
-    Pass{"transposes", CancelTransposes},
+    {"transposes", CancelTransposes},
     kDeadCode,
-    Pass{"epilogues", FuseEpilogues},
+    {"epilogues", FuseEpilogues},
     kDeadCode,
-    Pass{"schedule", Schedule},
+    {"schedule", Schedule},
 };
 
 bool Lists(std::span<const std::string> names, std::string_view pass) {

@@ -1,0 +1,28 @@
+runtime_test = executable('runtime_test', 'device_test.cpp', 'execute_test.cpp', 'memory_test.cpp', 'random_graph_test.cpp',
+  dependencies: test_support,
+  override_options: test_options,
+)
+test('runtime', runtime_test, timeout: 300)
+
+# tools/test runs this one under ThreadSanitizer too.
+concurrency_test = executable('concurrency_test', 'concurrency_test.cpp',
+  dependencies: test_support,
+  override_options: test_options,
+)
+test('concurrency', concurrency_test, suite: 'concurrency', timeout: 300)
+
+# These watch the whole process, which a sanitizer's own allocations, system calls and symbols would disturb.
+if get_option('b_sanitize') == 'none'
+  dl = cxx.find_library('dl', required: false)
+  guest_plugin = shared_module('guest_plugin', 'guest_plugin.cpp',
+    dependencies: plait_dep,
+    gnu_symbol_visibility: 'inlineshidden',
+    cpp_args: library_arguments,
+  )
+  process_test = executable('process_test', 'guest_test.cpp', 'real_time_test.cpp', 'resident_test.cpp',
+    dependencies: [test_support, dl],
+    override_options: test_options,
+  )
+  test('process', process_test, env: {'PLAIT_GUEST_PLUGIN': guest_plugin.full_path()}, depends: guest_plugin, timeout: 300)
+  test('symbols', find_program('check_symbols'), args: plait_shared)
+endif

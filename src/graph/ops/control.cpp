@@ -1,14 +1,12 @@
-#include <array>
-
 #include "graph/ops/families.hpp"
 
 namespace plait {
 namespace {
 
 // Their outputs follow from their nested graphs, so graph/infer.cpp stands in for a shape function.
-constexpr std::array kOps = {
-    OpDef{.name = "If", .max_inputs = kVariadic, .outputs = kVariadic, .traits = kControlFlow},
-    OpDef{.name = "Loop", .max_inputs = kVariadic, .outputs = kVariadic, .traits = kControlFlow},
+constexpr OpDef kOps[] = {
+    {.name = "If", .max_inputs = kVariadic, .outputs = kVariadic, .traits = kControlFlow},
+    {.name = "Loop", .max_inputs = kVariadic, .outputs = kVariadic, .traits = kControlFlow},
 };
 
 }  // namespace

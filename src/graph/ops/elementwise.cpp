@@ -1,4 +1,3 @@
-#include <array>
 #include <limits>
 
 #include "core/element.hpp"
@@ -95,7 +94,7 @@ constexpr AttributeDef kHardSigmoidAttributes[] = {{"alpha", AttributeType::kFlo
                                                    {"beta", AttributeType::kFloat, 0.5}};
 constexpr AttributeDef kCastAttributes[] = {{"to", AttributeType::kInt, -1}};
 
-constexpr std::array kOps = {
+constexpr OpDef kOps[] = {
     Unary("Abs", InferNumbers),
     Unary("Neg", InferNumbers),
     Unary("Exp", InferFloats),

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include "core/arithmetic.hpp"
 #include "graph/infer_context.hpp"
@@ -125,25 +124,25 @@ void InferPad(InferContext& context) {
 constexpr AttributeDef kAxisAttributes[] = {{"axis"}};
 constexpr AttributeDef kPadAttributes[] = {{"mode", AttributeType::kString, 0, "constant|reflect|edge|wrap"}};
 
-constexpr std::array kOps = {
-    OpDef{.name = "Concat",
-          .max_inputs = kVariadic,
-          .attributes = kAxisAttributes,
-          .infer = InferConcat,
-          .traits = kAnyAxisOrder},
-    OpDef{.name = "Gather",
-          .required_inputs = 2,
-          .max_inputs = 2,
-          .attributes = kAxisAttributes,
-          .infer = InferGather},
-    OpDef{.name = "Pad",
-          .required_inputs = 2,
-          .max_inputs = 4,
-          .attributes = kPadAttributes,
-          .infer = InferPad,
-          .traits = kAnyAxisOrder,
-          .shape_inputs = {1, 3},
-          .axes_input = 3},
+constexpr OpDef kOps[] = {
+    {.name = "Concat",
+     .max_inputs = kVariadic,
+     .attributes = kAxisAttributes,
+     .infer = InferConcat,
+     .traits = kAnyAxisOrder},
+    {.name = "Gather",
+     .required_inputs = 2,
+     .max_inputs = 2,
+     .attributes = kAxisAttributes,
+     .infer = InferGather},
+    {.name = "Pad",
+     .required_inputs = 2,
+     .max_inputs = 4,
+     .attributes = kPadAttributes,
+     .infer = InferPad,
+     .traits = kAnyAxisOrder,
+     .shape_inputs = {1, 3},
+     .axes_input = 3},
 };
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <array>
-
 #include "graph/infer_context.hpp"
 #include "graph/ops/epilogue.hpp"
 #include "graph/ops/families.hpp"
@@ -65,15 +63,15 @@ constexpr AttributeDef kMatMulAttributes[] = {{"activation", AttributeType::kStr
                                               {"alpha", AttributeType::kFloat},
                                               {"beta", AttributeType::kFloat}};
 
-constexpr std::array kOps = {
-    OpDef{.name = "MatMul",
-          .required_inputs = 2,
-          .max_inputs = 4,
-          .attributes = kMatMulAttributes,
-          .infer = InferMatMul,
-          .traits = kHasEpilogue,
-          .broadcast_inputs = {kResidualInput}},
-    OpDef{.name = "Lstm", .required_inputs = 3, .max_inputs = 6, .outputs = 3, .infer = InferLstm},
+constexpr OpDef kOps[] = {
+    {.name = "MatMul",
+     .required_inputs = 2,
+     .max_inputs = 4,
+     .attributes = kMatMulAttributes,
+     .infer = InferMatMul,
+     .traits = kHasEpilogue,
+     .broadcast_inputs = {kResidualInput}},
+    {.name = "Lstm", .required_inputs = 3, .max_inputs = 6, .outputs = 3, .infer = InferLstm},
 };
 
 }  // namespace

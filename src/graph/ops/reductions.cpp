@@ -1,5 +1,3 @@
-#include <array>
-
 #include "graph/infer_context.hpp"
 #include "graph/ops/families.hpp"
 
@@ -55,15 +53,14 @@ constexpr OpDef Reduce(std::string_view name) {
 constexpr AttributeDef kSoftmaxAttributes[] = {{"axis", AttributeType::kInt, -1}};
 constexpr AttributeDef kLayerNormAttributes[] = {{"epsilon", AttributeType::kFloat, 1e-5}};
 
-constexpr std::array kOps = {
+constexpr OpDef kOps[] = {
     Reduce("ReduceSum"),
     Reduce("ReduceMean"),
     Reduce("ReduceProd"),
     Reduce("ReduceMax"),
     Reduce("ReduceMin"),
-    OpDef{
-        .name = "Softmax", .attributes = kSoftmaxAttributes, .infer = InferSoftmax, .traits = kAnyAxisOrder},
-    OpDef{.name = "LayerNorm", .max_inputs = 3, .attributes = kLayerNormAttributes, .infer = InferLayerNorm},
+    {.name = "Softmax", .attributes = kSoftmaxAttributes, .infer = InferSoftmax, .traits = kAnyAxisOrder},
+    {.name = "LayerNorm", .max_inputs = 3, .attributes = kLayerNormAttributes, .infer = InferLayerNorm},
 };
 
 }  // namespace

@@ -76,14 +76,14 @@ constexpr AttributeDef kAttributes[] = {{"mode", AttributeType::kString, 0, "nea
                                         {"coordinates", AttributeType::kString, 0, kCoordinateNames},
                                         {"rounding", AttributeType::kString, 0, kRoundingNames}};
 
-constexpr std::array kOps = {
-    OpDef{.name = "Resize",
-          .max_inputs = 4,
-          .attributes = kAttributes,
-          .infer = InferResize,
-          .traits = kAnyAxisOrder,
-          .shape_inputs = {kScalesInput, kSizesInput, kAxesInput},
-          .axes_input = kAxesInput},
+constexpr OpDef kOps[] = {
+    {.name = "Resize",
+     .max_inputs = 4,
+     .attributes = kAttributes,
+     .infer = InferResize,
+     .traits = kAnyAxisOrder,
+     .shape_inputs = {kScalesInput, kSizesInput, kAxesInput},
+     .axes_input = kAxesInput},
 };
 
 }  // namespace

@@ -1,4 +1,3 @@
-#include <array>
 #include <cmath>
 
 #include "core/arithmetic.hpp"
@@ -67,16 +66,11 @@ void InferNonZero(InferContext& context) {
                            count ? count->front() : Dim::Dynamic()};
 }
 
-constexpr std::array kOps = {
-    OpDef{.name = "Shape", .infer = InferShape, .traits = kReadsShapeOnly},
-    OpDef{.name = "Size", .infer = InferSize, .traits = kReadsShapeOnly},
-    OpDef{.name = "Range",
-          .required_inputs = 3,
-          .max_inputs = 3,
-          .infer = InferRange,
-          .shape_inputs = {0, 1, 2}},
-    OpDef{
-        .name = "NonZero", .required_inputs = 2, .max_inputs = 2, .infer = InferNonZero, .shape_inputs = {1}},
+constexpr OpDef kOps[] = {
+    {.name = "Shape", .infer = InferShape, .traits = kReadsShapeOnly},
+    {.name = "Size", .infer = InferSize, .traits = kReadsShapeOnly},
+    {.name = "Range", .required_inputs = 3, .max_inputs = 3, .infer = InferRange, .shape_inputs = {0, 1, 2}},
+    {.name = "NonZero", .required_inputs = 2, .max_inputs = 2, .infer = InferNonZero, .shape_inputs = {1}},
 };
 
 }  // namespace

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "core/arithmetic.hpp"
@@ -273,42 +272,41 @@ constexpr AttributeDef kReshapeAttributes[] = {{"allow_zero"}};
 constexpr AttributeDef kFlattenAttributes[] = {{"axis", AttributeType::kInt, 1}};
 constexpr AttributeDef kTransposeAttributes[] = {{"perm", AttributeType::kInts}};
 
-constexpr std::array kOps = {
-    OpDef{.name = "Identity", .infer = InferIdentity, .view = ViewReshaped},
-    OpDef{.name = "Reshape",
-          .required_inputs = 2,
-          .max_inputs = 2,
-          .attributes = kReshapeAttributes,
-          .infer = InferReshape,
-          .shape_inputs = {1},
-          .view = ViewReshaped},
-    OpDef{.name = "Flatten", .attributes = kFlattenAttributes, .infer = InferFlatten, .view = ViewReshaped},
-    OpDef{
-        .name = "Squeeze", .max_inputs = 2, .infer = InferSqueeze, .shape_inputs = {1}, .view = ViewReshaped},
-    OpDef{.name = "Unsqueeze",
-          .required_inputs = 2,
-          .max_inputs = 2,
-          .infer = InferUnsqueeze,
-          .shape_inputs = {1},
-          .view = ViewReshaped},
-    OpDef{.name = "Transpose",
-          .attributes = kTransposeAttributes,
-          .infer = InferTranspose,
-          .view = ViewTransposed},
-    OpDef{.name = "Slice",
-          .required_inputs = 4,
-          .max_inputs = 5,
-          .infer = InferSlice,
-          .traits = kAnyAxisOrder,
-          .shape_inputs = {1, 2, 3, 4},
-          .axes_input = 3,
-          .view = ViewSliced},
-    OpDef{.name = "Expand",
-          .required_inputs = 2,
-          .max_inputs = 2,
-          .infer = InferExpand,
-          .shape_inputs = {1},
-          .view = ViewExpanded},
+constexpr OpDef kOps[] = {
+    {.name = "Identity", .infer = InferIdentity, .view = ViewReshaped},
+    {.name = "Reshape",
+     .required_inputs = 2,
+     .max_inputs = 2,
+     .attributes = kReshapeAttributes,
+     .infer = InferReshape,
+     .shape_inputs = {1},
+     .view = ViewReshaped},
+    {.name = "Flatten", .attributes = kFlattenAttributes, .infer = InferFlatten, .view = ViewReshaped},
+    {.name = "Squeeze", .max_inputs = 2, .infer = InferSqueeze, .shape_inputs = {1}, .view = ViewReshaped},
+    {.name = "Unsqueeze",
+     .required_inputs = 2,
+     .max_inputs = 2,
+     .infer = InferUnsqueeze,
+     .shape_inputs = {1},
+     .view = ViewReshaped},
+    {.name = "Transpose",
+     .attributes = kTransposeAttributes,
+     .infer = InferTranspose,
+     .view = ViewTransposed},
+    {.name = "Slice",
+     .required_inputs = 4,
+     .max_inputs = 5,
+     .infer = InferSlice,
+     .traits = kAnyAxisOrder,
+     .shape_inputs = {1, 2, 3, 4},
+     .axes_input = 3,
+     .view = ViewSliced},
+    {.name = "Expand",
+     .required_inputs = 2,
+     .max_inputs = 2,
+     .infer = InferExpand,
+     .shape_inputs = {1},
+     .view = ViewExpanded},
 };
 
 }  // namespace

@@ -156,20 +156,19 @@ constexpr AttributeDef kMaxPoolAttributes[] = {kStrides, kDilations, kPads, kAut
 constexpr AttributeDef kAveragePoolAttributes[] = {
     kStrides, kDilations, kPads, kAutoPad, kKernel, {"ceil_mode"}, {"count_include_pad"}};
 
-constexpr std::array kOps = {
-    OpDef{.name = "Conv",
-          .required_inputs = 2,
-          .max_inputs = 4,
-          .attributes = kConvAttributes,
-          .infer = InferConv,
-          .traits = kHasEpilogue | kChannelsLast,
-          .broadcast_inputs = {kResidualInput}},
-    OpDef{
-        .name = "MaxPool", .attributes = kMaxPoolAttributes, .infer = InferMaxPool, .traits = kChannelsLast},
-    OpDef{.name = "AveragePool",
-          .attributes = kAveragePoolAttributes,
-          .infer = InferAveragePool,
-          .traits = kChannelsLast},
+constexpr OpDef kOps[] = {
+    {.name = "Conv",
+     .required_inputs = 2,
+     .max_inputs = 4,
+     .attributes = kConvAttributes,
+     .infer = InferConv,
+     .traits = kHasEpilogue | kChannelsLast,
+     .broadcast_inputs = {kResidualInput}},
+    {.name = "MaxPool", .attributes = kMaxPoolAttributes, .infer = InferMaxPool, .traits = kChannelsLast},
+    {.name = "AveragePool",
+     .attributes = kAveragePoolAttributes,
+     .infer = InferAveragePool,
+     .traits = kChannelsLast},
 };
 
 }  // namespace

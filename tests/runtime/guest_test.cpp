@@ -1,0 +1,98 @@
+/// Promise 6: a good guest. check_symbols covers exports, thread-local storage and global state.
+#include <cfenv>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+
+#include <dlfcn.h>
+
+#include "runtime/child_process.hpp"
+#include "support/catch.hpp"
+#include "support/network.hpp"
+
+namespace plait::test {
+namespace {
+
+int64_t ThreadCount() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+}
+
+bool IsMapped(std::string_view name) {
+  std::ifstream maps("/proc/self/maps");
+  return std::string(std::istreambuf_iterator<char>(maps), {}).find(name) != std::string::npos;
+}
+
+TEST_CASE("no thread is left to spin, and a forked child can run") {
+  const int64_t threads = ThreadCount();
+  const Network network(SmallConvNet());
+  const Tensors inputs = Inputs(RandomTensor({1, 3, 8, 8}));
+  const Tensors expected = network.Run(inputs);
+  CHECK(ThreadCount() <= threads);
+  CHECK(InChildProcess([&] { return SameBits(network.Run(inputs), expected) ? 0 : 1; }) == 0);
+}
+
+TEST_CASE("nothing is printed or written, whatever goes wrong") {
+  std::string folder = std::filesystem::temp_directory_path() / "plait-guest-XXXXXX";
+  REQUIRE(mkdtemp(folder.data()) != nullptr);
+  std::fflush(nullptr);
+  const int errors = InChildProcess([&] {
+    std::filesystem::current_path(folder);
+    setenv("HOME", folder.c_str(), 1);
+    setenv("TMPDIR", folder.c_str(), 1);
+    dup2(fileno(std::fopen("printed", "w")), STDOUT_FILENO);
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    const Network network(SmallConvNet(), {.backends = {"absent", "cpu"}, .print_after = {"all"}});
+    network.Run(Inputs(RandomTensor({1, 3, 8, 8})));
+    const std::array bad = {TensorView{.name = "z"}};
+    const int failed = network.runtime->TryExecute(*network.handle, bad, {}) != ErrorCode::kOk ? 1 : 0;
+    std::fflush(nullptr);
+    return failed;
+  });
+  CHECK(errors == 1);
+  CHECK(std::filesystem::file_size(folder + "/printed") == 0);
+  CHECK(std::filesystem::remove_all(folder) == 2);
+}
+
+TEST_CASE("the caller's floating-point mode changes no result, and is given back with its flags") {
+  const Tensors inputs = Inputs(RandomTensor({1, 3, 8, 8}));
+  const Model model = SmallConvNet();
+  const Tensors expected = Network(model).Run(inputs);
+  const volatile float tiny = 1e-38F;
+
+  std::fesetround(FE_UPWARD);
+  std::feclearexcept(FE_ALL_EXCEPT);
+  const Tensors actual = Network(model).Run(inputs);
+  const int flags = std::fetestexcept(FE_ALL_EXCEPT);
+  const int rounding = std::fegetround();
+  const volatile float denormal = tiny / 4;
+  std::fesetround(FE_TONEAREST);
+
+  CHECK(SameBits(actual, expected));
+  CHECK(flags == 0);
+  CHECK(rounding == FE_UPWARD);
+  CHECK(denormal > 0);
+}
+
+TEST_CASE("denormals are flushed inside a run") {
+  GraphBuilder b;
+  b.Output("y", b.Op("Mul", {b.Input("x", kF32, {2}), b.Scalar(0.25)}));
+  CHECK(FloatsOf(Network(b.Build()).Run(Inputs(FloatTensor({2}, {2e-38F, 4})))[0]) == Floats{0, 1});
+}
+
+TEST_CASE("the library unloads with the plug-in that uses it") {
+  const char* path = std::getenv("PLAIT_GUEST_PLUGIN");
+  REQUIRE(path != nullptr);
+  for (int round = 0; round < 3; ++round) {
+    void* plugin = dlopen(path, RTLD_NOW);
+    REQUIRE(plugin != nullptr);
+    CHECK(reinterpret_cast<float (*)(float)>(dlsym(plugin, "Double"))(21) == 42);
+    CHECK(IsMapped("libplait.so"));
+    dlclose(plugin);
+    CHECK(!IsMapped("libplait.so"));
+  }
+}
+
+}  // namespace
+}  // namespace plait::test
