@@ -57,6 +57,9 @@ plait_shared = shared_library('plait',
 plait_dep = declare_dependency(link_with: plait_shared, include_directories: public_includes, dependencies: threads)
 
 subdir('samples')
+# Declared here so that the command is built at the top of the build folder.
+runner = executable('plait', runner_sources, dependencies: runner_io_dep, override_options: runner_options)
+
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,0 +1,3 @@
+subdir('runner')
+
+embed_sample = executable('embed', 'embed.cpp', dependencies: plait_dep)

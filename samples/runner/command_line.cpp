@@ -1,0 +1,154 @@
+#include "command_line.hpp"
+
+#include <algorithm>
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+
+#include "text.hpp"
+
+namespace plait::runner {
+namespace {
+
+constexpr size_t kMostThreads = 4096;
+constexpr size_t kMostRuns = 1'000'000'000;
+
+constexpr const char* kFooter = R"(Examples:
+  plait run resnet18.onnx -i parrot.jpg
+  plait run minilm.onnx -i input_ids=ids.npy -i attention_mask=1 -i token_type_ids=0 -o out
+  plait inspect minilm.onnx --shape input_ids=8x64
+  plait convert minilm.onnx -o minilm.plait
+  plait bench minilm.plait --concurrency 4
+
+Exit codes:
+  0 success      1 fault in plait    2 bad command line   3 file not read or written
+  4 bad model    5 not supported     6 bad input          7 out of memory   8 threads disagree
+
+`plait COMMAND --help` lists a command's options. PLAIT_ISA=avx2 or portable limits the instruction set.)";
+
+/// Each use of the option takes one value, so that it cannot swallow the model's name after it.
+CLI::Option* AddList(CLI::App& command, const char* name, std::vector<std::string>& values, const char* form,
+                     const std::string& help) {
+  return command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+void AddCount(CLI::App& command, const char* name, size_t& count, size_t least, size_t most,
+              const char* help) {
+  command.add_option(name, count, help)->type_name("N")->check(CLI::Range(least, most).description(""));
+}
+
+CLI::App& AddCommand(CLI::App& app, const char* name, const char* description, Options& options) {
+  CLI::App& command = *app.add_subcommand(name, description)->footer("");
+  command.add_option("MODEL", options.model, "An ONNX or .plait file")->required()->type_name("");
+  command.add_flag("--json", options.json, "Print the report, or the error, as JSON");
+  return command;
+}
+
+void AddLoadOptions(CLI::App& command, Options& options) {
+  std::vector<std::string> passes = {"all"};
+  std::string listed = "all";
+  for (const std::string_view pass : PassNames()) {
+    listed += ", " + passes.emplace_back(pass);
+  }
+  const CLI::Validator is_pass = CLI::IsMember(passes).description("");
+  LoadOptions& load = options.load;
+  AddList(command, "--shape", options.input.shapes, "NAME=1x128",
+          "The shape of an input whose sizes the model leaves open");
+  AddList(command, "--backend", load.backends, "B",
+          "cpu (the default) or ref; with several, the first that takes a node")
+      ->delimiter(',');
+  command.add_flag_callback(
+      "--no-fallback", [&] { load.allow_fallback = false; },
+      "Fail if a node would have to run on the slow ref backend");
+  AddList(command, "--disable-pass", load.disabled_passes, "PASS", "Leave a pass out: " + listed)
+      ->delimiter(',')
+      ->check(is_pass);
+  AddList(command, "--print-after", load.print_after, "PASS",
+          "Print the graph after a pass, on standard error")
+      ->delimiter(',')
+      ->check(is_pass);
+}
+
+void AddExecutionOptions(CLI::App& command, Options& options) {
+  InputOptions& input = options.input;
+  AddList(
+      command, "-i,--input", input.inputs, "NAME=FILE",
+      "A .npy file, a picture, or a number for every element. A lone input needs no NAME=. Default: random");
+  AddCount(command, "--concurrency", options.concurrency, 1, kMostThreads,
+           "Run from N threads at once, each with its own handle");
+  command
+      .add_option(
+          "--mean", input.picture.mean,
+          "A pixel from 0 to 255 becomes (pixel - mean) * scale. Default: the model's image.mean, or 0")
+      ->type_name("R,G,B");
+  command
+      .add_option("--scale", input.picture.scale,
+                  "One value or three, as for --mean. Default: the model's image.scale, or 1/255")
+      ->type_name("R,G,B");
+  command.add_flag("--bgr", input.picture.bgr,
+                   "Give pictures as blue, green, red; --mean and --scale follow that order");
+  command.add_option("--seed", input.seed, "For the random inputs. Default: 0")->type_name("N");
+  AddLoadOptions(command, options);
+}
+
+void AddRun(CLI::App& app, Options& options) {
+  CLI::App& run = AddCommand(app, "run", "Run a model once, and show or save its outputs", options);
+  run.add_option("-o,--output", options.output, "Write each output to DIR/NAME.npy")->type_name("DIR");
+  run.add_option("--labels", options.labels,
+                 "The names of the classes, one to a line. Default: the model's own")
+      ->type_name("FILE");
+  AddCount(run, "--top", options.top, 0, kMostRuns,
+           "Show the N best classes, or with 0 the first values. Default: 5");
+  AddExecutionOptions(run, options);
+}
+
+void AddBench(CLI::App& app, Options& options) {
+  CLI::App& bench = AddCommand(app, "bench", "Measure latency, throughput and memory", options);
+  const auto is_duration = [](const std::string& text) {
+    const double seconds = ParseFloat(text).value_or(0);
+    return seconds > 0 && std::isfinite(seconds) ? std::string() : text + " is not a positive number";
+  };
+  CLI::Option* seconds = bench.add_option("--seconds", options.seconds, "How long to measure. Default: 3")
+                             ->type_name("S")
+                             ->check(is_duration);
+  AddCount(bench, "--runs", options.runs, 1, kMostRuns, "Measure N runs on each thread instead");
+  seconds->excludes("--runs");
+  AddCount(bench, "--warmup", options.warmup, 0, kMostRuns,
+           "Unmeasured runs on each thread, after its first. Default: 3");
+  bench.add_flag("--profile", options.profile, "Show the time of each workload and kernel");
+  AddExecutionOptions(bench, options);
+}
+
+}  // namespace
+
+CommandLine ParseCommandLine(int argc, const char* const* argv) {
+  CommandLine line;
+  Options& options = line.options;
+  CLI::App app("plait runs ONNX and .plait models from any number of threads.", "plait");
+  app.footer(kFooter)->require_subcommand(0, 1);
+  app.set_version_flag("--version", "plait " + std::string(Version()), "Print the version and exit");
+  AddRun(app, options);
+  AddLoadOptions(AddCommand(app, "inspect", "Show a model's inputs, outputs, workloads and memory", options),
+                 options);
+  AddCommand(app, "convert", "Optimise a model and write it as a .plait file", options)
+      .add_option("-o,--output", options.output, "The file to write")
+      ->type_name("FILE")
+      ->required();
+  AddBench(app, options);
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) {
+      line.error = "a command is needed: run, inspect, convert or bench";
+    } else {
+      line.command = app.get_subcommands()[0]->get_name();
+    }
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    line.error = error.what();
+    options.json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
+  }
+  return line;
+}
+
+}  // namespace plait::runner

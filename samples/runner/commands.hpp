@@ -1,0 +1,32 @@
+/// Each command does its work and returns a report, which is printed as JSON or, from the same data, as text.
+#pragma once
+
+#include <ostream>
+
+#include <nlohmann/json.hpp>
+
+#include "errors.hpp"
+#include "options.hpp"
+
+namespace plait::runner {
+
+using Json = nlohmann::ordered_json;
+
+Json Run(const Options& options, const Notify& notify);
+void PrintRun(const Json& report, std::ostream& out);
+
+Json Inspect(const Options& options, const Notify& notify);
+void PrintInspect(const Json& report, std::ostream& out);
+
+Json Convert(const Options& options, const Notify& notify);
+void PrintConvert(const Json& report, std::ostream& out);
+
+Json Bench(const Options& options, const Notify& notify);
+void PrintBench(const Json& report, std::ostream& out);
+
+/// The name, type and shape.
+Json DescribeTensor(std::string_view name, DataType type, const Shape& shape);
+/// "f32[1,3]", from such a description.
+std::string TypeText(const Json& tensor);
+
+}  // namespace plait::runner

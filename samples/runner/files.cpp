@@ -1,0 +1,98 @@
+#include "files.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cerrno>
+#include <fstream>
+#include <set>
+
+#include <unistd.h>
+
+#include "errors.hpp"
+#include "text.hpp"
+
+namespace plait::runner {
+namespace {
+
+[[noreturn]] void FailAccess(std::string_view action, const std::filesystem::path& path,
+                             std::error_code why) {
+  throw Error(ErrorCode::kFileAccess,
+              fmt::format("cannot {} {}: {}", action, Printable(path.string()), why.message()));
+}
+
+std::error_code LastError() {
+  return {errno, std::generic_category()};
+}
+
+std::string LowerCase(std::string text) {
+  std::ranges::transform(text, text.begin(),
+                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  return text;
+}
+
+std::string SafeFileName(std::string_view name) {
+  constexpr size_t kLongest = 100;
+  std::string safe;
+  for (const char c : name.substr(0, kLongest)) {
+    const bool is_inner_mark = !safe.empty() && (c == '.' || c == '-');
+    safe += std::isalnum(static_cast<unsigned char>(c)) != 0 || is_inner_mark ? c : '_';
+  }
+  return safe.empty() ? "output" : safe;
+}
+
+}  // namespace
+
+// It reads to the end instead of asking for the size, so that a pipe will do.
+std::string ReadFile(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes;
+  std::array<char, 1 << 16> block{};
+  while (file) {
+    file.read(block.data(), block.size());
+    bytes.append(block.data(), static_cast<size_t>(file.gcount()));
+  }
+  if (!file.eof()) {
+    FailAccess("read", path, LastError());
+  }
+  return bytes;
+}
+
+void WriteFile(const std::filesystem::path& path, std::string_view bytes) {
+  const std::filesystem::path partial = fmt::format("{}.{}.partial", path.string(), getpid());
+  std::ofstream file(partial, std::ios::binary);
+  file.write(bytes.data(), std::ssize(bytes));
+  file.close();
+  std::error_code error = LastError();
+  if (file) {
+    std::filesystem::rename(partial, path, error);
+  }
+  if (!file || error) {
+    std::error_code ignored;
+    std::filesystem::remove(partial, ignored);
+    FailAccess("write", path, error);
+  }
+}
+
+void CreateFolder(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) {
+    FailAccess("create the folder", path, error);
+  }
+}
+
+std::vector<std::string> SafeFileNames(const std::vector<std::string>& names) {
+  std::vector<std::string> file_names;
+  std::set<std::string> taken;
+  for (const std::string& name : names) {
+    std::string candidate = SafeFileName(name);
+    for (int number = 2; !taken.insert(LowerCase(candidate)).second; ++number) {
+      candidate = fmt::format("{}_{}", SafeFileName(name), number);
+    }
+    file_names.push_back(candidate);
+  }
+  return file_names;
+}
+
+}  // namespace plait::runner

@@ -1,0 +1,21 @@
+/// From the command line to a network's inputs.
+#pragma once
+
+#include <vector>
+
+#include <plait/runtime.hpp>
+
+#include "errors.hpp"
+#include "options.hpp"
+
+namespace plait::runner {
+
+/// Every input of the network, in order. One that the options leave out gets seeded random data.
+std::vector<Tensor> MakeInputs(const NetworkInfo& network, const InputOptions& options, const Notify& notify);
+
+/// The shapes that MakeInputs() would give, without making up any data.
+InputShapes ChooseShapes(const NetworkInfo& network, const InputOptions& options, const Notify& notify);
+
+std::vector<TensorView> ViewsOf(const std::vector<Tensor>& tensors);
+
+}  // namespace plait::runner

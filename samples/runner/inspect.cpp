@@ -1,0 +1,175 @@
+#include "commands.hpp"
+#include "inputs.hpp"
+#include "session.hpp"
+#include "text.hpp"
+
+namespace plait::runner {
+namespace {
+
+/// `shape` is what it comes to in the plan, if that is known.
+Json DescribePort(const TensorInfo& port, const std::optional<Shape>& shape) {
+  Json json = DescribeTensor(port.name, port.type.element, shape.value_or(Shape()));
+  json["declared"] = ToString(port.type);
+  if (!shape) {
+    json["shape"] = nullptr;
+  }
+  return json;
+}
+
+/// A workload that the plan does not reach is told of as it was at load.
+Json DescribeWorkload(const WorkloadInfo& workload, size_t index, IWorkingMemHandle& handle) {
+  const ExecutionData& data = handle.GetExecutionDataAt(index).second;
+  const std::span<const PlannedTensor* const> planned = handle.GetWorkingMemDescriptorAt(index).outputs;
+  Json outputs = Json::array();
+  for (size_t i = 0; i < workload.outputs.size(); ++i) {
+    const bool is_planned = i < planned.size() && planned[i] != nullptr;
+    outputs.push_back(is_planned ? TypeAndShape(planned[i]->type, planned[i]->shape)
+                                 : ToString(workload.outputs[i]));
+  }
+  return {{"name", workload.name},
+          {"op", workload.op},
+          {"backend", workload.backend},
+          {"kernel", data.kernel.empty() ? workload.kernel : std::string(data.kernel)},
+          {"fallback", workload.is_fallback},
+          {"planned", !planned.empty()},
+          {"depth", workload.depth},
+          {"outputs", outputs},
+          {"scratch_bytes", data.scratch_bytes}};
+}
+
+Json DescribeMemory(const MemoryRequirement& required) {
+  Json arenas = Json::array();
+  for (const BackendMemory& arena : required.backends) {
+    arenas.push_back(
+        {{"backend", arena.backend}, {"bytes", arena.bytes}, {"peak_live_bytes", arena.peak_live_bytes}});
+  }
+  return {{"bytes", required.TotalBytes()},
+          {"arenas", arenas},
+          {"data_dependent_node", required.IsExact() ? Json() : Json(required.data_dependent_node)}};
+}
+
+void PrintPorts(const char* title, const Json& ports, std::ostream& out) {
+  Table table("lll");
+  for (const Json& port : ports) {
+    const std::string here = port["shape"].is_null() ? "depends on data" : "here " + port["shape"].dump();
+    table.Add({port["name"], port["declared"], port["declared"] == TypeText(port) ? "" : here});
+  }
+  out << title << '\n';
+  table.Print(out);
+}
+
+void PrintMetadata(const Json& metadata, std::ostream& out) {
+  constexpr size_t kLongest = 80;
+  Table table("ll");
+  for (const auto& entry : metadata.items()) {
+    const auto text = entry.value().get<std::string>();
+    const size_t lines = Split(Trim(text), "\n").size();
+    table.Add({entry.key(), lines > 1                ? fmt::format("({} lines)", lines)
+                            : text.size() > kLongest ? fmt::format("({} bytes)", text.size())
+                                                     : text});
+  }
+  out << (metadata.empty() ? "" : "Metadata\n");
+  table.Print(out);
+}
+
+void PrintWorkloads(const Json& workloads, std::ostream& out) {
+  Table table("rlllll");
+  table.Add({"#", "operator", "backend", "kernel", "outputs", "name"});
+  size_t index = 0;
+  for (const Json& workload : workloads) {
+    std::string outputs;
+    for (const Json& output : workload["outputs"]) {
+      outputs += (outputs.empty() ? "" : " ") + output.get<std::string>();
+    }
+    const auto backend = workload["backend"].get<std::string>();
+    table.Add({std::to_string(index++),
+               std::string(2 * workload["depth"].get<size_t>(), ' ') + workload["op"].get<std::string>(),
+               backend.empty() ? "-" : backend + (workload["fallback"] == true ? " (fallback)" : ""),
+               workload["kernel"], outputs, workload["name"]});
+  }
+  out << "Workloads\n";
+  table.Print(out);
+}
+
+void PrintCopies(const Json& report, std::ostream& out) {
+  Table table("llr");
+  for (const Json& copy : report["copies"]) {
+    const bool for_output = copy["workload"] == report["workloads"].size();
+    table.Add({for_output ? "for an output" : "for workload " + copy["workload"].dump(),
+               copy["from"].get<std::string>() + " to " + copy["to"].get<std::string>(),
+               ReadableBytes(copy["bytes"])});
+  }
+  out << (report["copies"].empty() ? "" : "Copies\n");
+  table.Print(out);
+}
+
+void PrintTotals(const Json& report, std::ostream& out) {
+  std::string fallbacks;
+  for (const auto& entry : report["fallbacks"].items()) {
+    fallbacks += fmt::format("{}{} {}", fallbacks.empty() ? "" : ", ", entry.value().dump(), entry.key());
+  }
+  Table table("ll");
+  table.Add({"Fallbacks to ref", fallbacks.empty() ? "none" : fallbacks});
+  table.Add({"Weights", ReadableBytes(report["weight_bytes"]) + ", shared by all handles"});
+  const Json& memory = report["working_memory"];
+  table.Add({"Working memory", ReadableBytes(memory["bytes"]) + " for each handle"});
+  for (const Json& arena : memory["arenas"]) {
+    table.Add({"  " + arena["backend"].get<std::string>(),
+               fmt::format("{}; the peak of live bytes is {}", ReadableBytes(arena["bytes"]),
+                           ReadableBytes(arena["peak_live_bytes"]))});
+  }
+  if (!memory["data_dependent_node"].is_null()) {
+    table.Add(
+        {"", "up to " + memory["data_dependent_node"].get<std::string>() + "; the rest depends on data"});
+  }
+  out << '\n';
+  table.Print(out, "");
+}
+
+}  // namespace
+
+Json Inspect(const Options& options, const Notify& notify) {
+  const Session session(options, notify);
+  const NetworkInfo& info = session.info;
+  const InputShapes shapes = ChooseShapes(info, options.input, notify);
+  const std::unique_ptr<IWorkingMemHandle> handle = session.CreateHandle();
+  Json report = {{"inputs", Json::array()},
+                 {"outputs", Json::array()},
+                 {"metadata", info.metadata},
+                 {"workloads", Json::array()},
+                 {"copies", Json::array()},
+                 {"fallbacks", Json::object()},
+                 {"weight_bytes", info.weight_bytes},
+                 {"working_memory", DescribeMemory(handle->GetRequiredMemory(shapes))}};
+  for (size_t i = 0; i < info.inputs.size(); ++i) {
+    report["inputs"].push_back(DescribePort(info.inputs[i], shapes[i].shape));
+  }
+  const std::vector<std::optional<Shape>> output_shapes =
+      session.runtime->GetOutputShapes(session.network, shapes);
+  for (size_t i = 0; i < info.outputs.size(); ++i) {
+    report["outputs"].push_back(DescribePort(info.outputs[i], output_shapes[i]));
+  }
+  for (size_t i = 0; i < info.workloads.size(); ++i) {
+    const WorkloadInfo& workload = info.workloads[i];
+    report["workloads"].push_back(DescribeWorkload(workload, i, *handle));
+    if (workload.is_fallback) {
+      report["fallbacks"][workload.op] = report["fallbacks"].value(workload.op, 0) + 1;
+    }
+  }
+  for (const PlannedCopy& copy : handle->GetCopies()) {
+    report["copies"].push_back(
+        {{"workload", copy.workload}, {"from", copy.from}, {"to", copy.to}, {"bytes", copy.bytes}});
+  }
+  return report;
+}
+
+void PrintInspect(const Json& report, std::ostream& out) {
+  PrintPorts("Inputs", report["inputs"], out);
+  PrintPorts("Outputs", report["outputs"], out);
+  PrintMetadata(report["metadata"], out);
+  PrintWorkloads(report["workloads"], out);
+  PrintCopies(report, out);
+  PrintTotals(report, out);
+}
+
+}  // namespace plait::runner

@@ -1,0 +1,106 @@
+/// The `plait` command. docs/runner.md is its manual.
+#include <algorithm>
+#include <array>
+#include <iostream>
+#include <new>
+#include <stdexcept>
+
+#include "command_line.hpp"
+#include "commands.hpp"
+#include "text.hpp"
+
+namespace plait::runner {
+namespace {
+
+struct Command {
+  std::string_view name;
+  Json (*execute)(const Options& options, const Notify& notify);
+  void (*print)(const Json& report, std::ostream& out);
+};
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"run", Run, PrintRun},
+    {"inspect", Inspect, PrintInspect},
+    {"convert", Convert, PrintConvert},
+    {"bench", Bench, PrintBench},
+});
+
+ExitCode ExitCodeOf(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kFileAccess:
+      return kFileAccess;
+    case ErrorCode::kMalformedModel:
+      return kMalformedModel;
+    case ErrorCode::kUnsupported:
+      return kUnsupported;
+    case ErrorCode::kInvalidArgument:
+      return kBadInput;
+    case ErrorCode::kOutOfMemory:
+      return kOutOfMemory;
+    default:
+      return kInternalFault;
+  }
+}
+
+/// In ASCII, so that no name from a model can steer a terminal.
+void PrintJson(const Json& json) {
+  std::cout << json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << '\n';
+}
+
+void Say(std::string_view kind, std::string_view message) {
+  std::cerr << "plait: " << kind << ": " << Printable(message, /*keep_newlines=*/true) << '\n';
+}
+
+ExitCode ReportError(ExitCode code, std::string_view message, const Options& options) {
+  Say("error", message);
+  if (options.json) {
+    PrintJson({{"error", message}, {"exit_code", code}});
+  }
+  return code;
+}
+
+ExitCode Execute(const Command& command, const Options& options) {
+  std::vector<std::string> notes;
+  Json report =
+      command.execute(options, [&](const std::string& note) { Say("note", notes.emplace_back(note)); });
+  report["model"] = options.model;
+  report["notes"] = notes;
+  if (options.json) {
+    PrintJson(report);
+  } else {
+    command.print(report, std::cout);
+  }
+  if (!std::cout.flush()) {
+    throw Error(ErrorCode::kFileAccess, "cannot write to standard output");
+  }
+  if (!report.value("identical", true)) {
+    Say("error", "the threads' results differ, which is a fault in plait or in the machine");
+    return kThreadsDisagree;
+  }
+  return kSuccess;
+}
+
+ExitCode Main(const CommandLine& line) {
+  if (!line.error.empty()) {
+    return ReportError(kBadUsage, line.error + " (see --help)", line.options);
+  }
+  const auto command = std::ranges::find(kCommands, line.command, &Command::name);
+  try {
+    return command != kCommands.end() ? Execute(*command, line.options) : kSuccess;
+  } catch (const Error& error) {
+    return ReportError(ExitCodeOf(error.Code()), error.what(), line.options);
+  } catch (const std::bad_alloc&) {
+    return ReportError(kOutOfMemory, "out of memory", line.options);
+  } catch (const std::length_error&) {
+    return ReportError(kOutOfMemory, "out of memory", line.options);
+  } catch (const std::exception& error) {
+    return ReportError(kInternalFault, error.what(), line.options);
+  }
+}
+
+}  // namespace
+}  // namespace plait::runner
+
+int main(int argc, char** argv) {
+  return plait::runner::Main(plait::runner::ParseCommandLine(argc, argv));
+}

@@ -1,0 +1,32 @@
+# Nothing here is hot, and CLI11 and the JSON library take minutes to optimise.
+runner_options = ['optimization=0']
+runner_dependencies = [plait_dep, dependency('fmt'), dependency('stb')]
+
+# All that reads and writes files, apart so that the tests can link to it.
+runner_io = static_library('runner_io',
+  'elements.cpp',
+  'files.cpp',
+  'inputs.cpp',
+  'npy.cpp',
+  'picture.cpp',
+  'picture_input.cpp',
+  'text.cpp',
+  dependencies: runner_dependencies,
+)
+runner_io_dep = declare_dependency(
+  link_with: runner_io,
+  dependencies: [runner_dependencies, dependency('nlohmann_json')],
+)
+
+runner_sources = files(
+  'bench.cpp',
+  'command_line.cpp',
+  'commands.cpp',
+  'convert.cpp',
+  'inspect.cpp',
+  'main.cpp',
+  'profile.cpp',
+  'run.cpp',
+  'session.cpp',
+  'summary.cpp',
+)

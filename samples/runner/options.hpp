@@ -1,0 +1,46 @@
+/// What the command line says.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <plait/runtime.hpp>
+
+namespace plait::runner {
+
+/// How to turn pixels into numbers. `mean` and `scale` are lists, with a value for all channels or for each.
+struct PictureOptions {
+  std::string mean;
+  std::string scale;
+  bool bgr = false;
+};
+
+struct InputOptions {
+  std::vector<std::string> inputs;  ///< [NAME=]FILE or NAME=VALUE.
+  std::vector<std::string> shapes;  ///< [NAME=]1x128.
+  PictureOptions picture;
+  uint64_t seed = 0;
+};
+
+struct Options {
+  std::string model;
+  LoadOptions load;
+  InputOptions input;
+  size_t concurrency = 1;
+  std::string output;  ///< A folder for `run`, a file for `convert`.
+  bool json = false;
+
+  // For `run`.
+  std::string labels;
+  size_t top = 5;
+
+  // For `bench`.
+  double seconds = 3;
+  size_t runs = 0;  ///< For each thread; 0 means as many as fit in `seconds`.
+  size_t warmup = 3;
+  bool profile = false;
+};
+
+}  // namespace plait::runner

@@ -1,0 +1,186 @@
+#include "picture.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include <stb_image.h>
+
+#include <plait/tensor.hpp>
+
+namespace plait::runner {
+namespace {
+
+constexpr std::string_view kJpegMagic = "\xff\xd8\xff";
+constexpr float kWhite = 255;
+
+/// Feeds stb_image, which makes up zeros for some formats when it reads past the end, and does not say so.
+struct Source {
+  std::string_view rest;
+  bool ran_out = false;
+
+  static int Read(void* user, char* to, int size) {
+    Source& source = *static_cast<Source*>(user);
+    const size_t count = source.rest.copy(to, static_cast<size_t>(size));
+    source.rest.remove_prefix(count);
+    source.ran_out = source.ran_out || (count == 0 && size > 0);
+    return static_cast<int>(count);
+  }
+  static void Skip(void* user, int count) {
+    std::string_view& rest = static_cast<Source*>(user)->rest;
+    rest.remove_prefix(std::min(static_cast<size_t>(count), rest.size()));
+  }
+  static int IsAtEnd(void* user) { return static_cast<Source*>(user)->rest.empty() ? 1 : 0; }
+};
+
+/// An unsigned number of `width` bytes, or 0 if it lies past the end.
+size_t NumberAt(std::string_view bytes, size_t offset, size_t width, bool big_endian) {
+  size_t number = 0;
+  for (size_t i = 0; i < width && offset + width <= bytes.size(); ++i) {
+    number = number << 8 | static_cast<uint8_t>(bytes[offset + (big_endian ? i : width - 1 - i)]);
+  }
+  return number;
+}
+
+/// The TIFF structure in a JPEG's Exif segment, if it has one.
+std::string_view ExifOf(std::string_view jpeg) {
+  constexpr size_t kExifMarker = 0xffe1;
+  constexpr size_t kScanMarker = 0xffda;
+  constexpr std::string_view kSignature("Exif\0\0", 6);
+  for (size_t at = 2; at + 4 <= jpeg.size(); at += 2 + NumberAt(jpeg, at + 2, 2, true)) {
+    const size_t marker = NumberAt(jpeg, at, 2, true);
+    if (marker == kExifMarker && jpeg.substr(at + 4).starts_with(kSignature)) {
+      return jpeg.substr(at + 4 + kSignature.size());
+    }
+    if (marker == kScanMarker) {
+      break;
+    }
+  }
+  return {};
+}
+
+/// Cameras store the sensor's rows as they came, and say in a tag from 1 to 8 which way is up.
+size_t OrientationOf(std::string_view bytes) {
+  constexpr size_t kOrientationTag = 0x112;
+  constexpr size_t kEntryBytes = 12;
+  constexpr size_t kValueOffset = 8;
+  const std::string_view tiff = bytes.starts_with(kJpegMagic) ? ExifOf(bytes) : std::string_view();
+  const auto number = [&](size_t offset, size_t width) {
+    return NumberAt(tiff, offset, width, tiff.starts_with("MM"));
+  };
+  const size_t directory = number(4, 4);
+  for (size_t i = 0; i < number(directory, 2); ++i) {
+    const size_t entry = directory + 2 + i * kEntryBytes;
+    if (number(entry, 2) == kOrientationTag) {
+      return number(entry + kValueOffset, 2);
+    }
+  }
+  return 1;
+}
+
+Picture Blank(int64_t height, int64_t width, int64_t channels) {
+  return {height, width, channels, std::vector<float>(Shape{height, width, channels}.Elements())};
+}
+
+Picture TurnUpright(const Picture& stored, size_t orientation) {
+  const bool transposed = orientation >= 5;
+  const bool mirror_columns = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+  const bool mirror_rows = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  Picture upright = transposed ? Blank(stored.width, stored.height, stored.channels)
+                               : Blank(stored.height, stored.width, stored.channels);
+  for (int64_t row = 0; row < stored.height; ++row) {
+    for (int64_t column = 0; column < stored.width; ++column) {
+      const int64_t y = mirror_rows ? stored.height - 1 - row : row;
+      const int64_t x = mirror_columns ? stored.width - 1 - column : column;
+      const int64_t place = transposed ? x * upright.width + y : y * upright.width + x;
+      std::copy_n(&stored.pixels[(row * stored.width + column) * stored.channels], stored.channels,
+                  &upright.pixels[place * stored.channels]);
+    }
+  }
+  return upright;
+}
+
+Picture OnWhite(const stbi_uc* rgba, int64_t height, int64_t width, int64_t channels, const Notify& notify) {
+  Picture picture = Blank(height, width, channels);
+  bool is_opaque = true;
+  for (int64_t i = 0; i < height * width; ++i, rgba += 4) {
+    const float opacity = rgba[3] / kWhite;
+    // The weights are those of ITU-R BT.601.
+    const auto grey = static_cast<float>((299 * rgba[0] + 587 * rgba[1] + 114 * rgba[2]) / 1000.0);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const float value = channels == 1 ? grey : static_cast<float>(rgba[channel]);
+      picture.pixels[i * channels + channel] = opacity * value + (1 - opacity) * kWhite;
+    }
+    is_opaque = is_opaque && opacity == 1;
+  }
+  if (!is_opaque) {
+    notify("its transparent parts were put on white");
+  }
+  return picture;
+}
+
+/// Resizes the middle axis of [outer, from, inner] with a triangle filter, widened when it shrinks so that
+/// every input counts.
+std::vector<float> ResizeAxis(const std::vector<float>& values, int64_t outer, int64_t from, int64_t to,
+                              int64_t inner) {
+  std::vector<float> resized(Shape{outer, to, inner}.Elements());
+  const double step = static_cast<double>(from) / static_cast<double>(to);
+  const double radius = std::max(step, 1.0);
+  for (int64_t position = 0; position < to; ++position) {
+    const double centre = (static_cast<double>(position) + 0.5) * step - 0.5;
+    const int64_t first = std::max<int64_t>(std::lround(std::ceil(centre - radius)), 0);
+    const int64_t last = std::min<int64_t>(std::lround(std::floor(centre + radius)), from - 1);
+    for (int64_t line = 0; line < outer * inner; ++line) {
+      const int64_t block = line / inner;
+      double sum = 0;
+      double total_weight = 0;
+      for (int64_t tap = first; tap <= last; ++tap) {
+        const double weight = radius - std::abs(static_cast<double>(tap) - centre);
+        sum += weight * values[(block * from + tap) * inner + line % inner];
+        total_weight += weight;
+      }
+      resized[(block * to + position) * inner + line % inner] = static_cast<float>(sum / total_weight);
+    }
+  }
+  return resized;
+}
+
+}  // namespace
+
+bool IsPicture(std::string_view bytes) {
+  return bytes.starts_with("\x89PNG") || bytes.starts_with(kJpegMagic) || bytes.starts_with("BM") ||
+         bytes.starts_with("GIF8");
+}
+
+Picture DecodePicture(std::string_view bytes, int64_t channels, const Notify& notify) {
+  const stbi_io_callbacks callbacks{Source::Read, Source::Skip, Source::IsAtEnd};
+  Source source{bytes};
+  int width = 0;
+  int height = 0;
+  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> rgba(
+      stbi_load_from_callbacks(&callbacks, &source, &width, &height, nullptr, STBI_rgb_alpha),
+      stbi_image_free);
+  if (source.ran_out) {
+    FailInput("the picture is cut short");
+  }
+  if (rgba == nullptr || width <= 0 || height <= 0) {
+    const char* reason = rgba == nullptr ? stbi_failure_reason() : "it has no pixels";
+    FailInput("the picture cannot be decoded: {}", reason != nullptr ? reason : "it is damaged");
+  }
+  Picture picture = OnWhite(rgba.get(), height, width, channels, notify);
+  const size_t orientation = OrientationOf(bytes);
+  if (orientation < 2 || orientation > 8) {
+    return picture;
+  }
+  notify("it was turned upright, as its Exif data say");
+  return TurnUpright(picture, orientation);
+}
+
+Picture Resize(const Picture& picture, int64_t height, int64_t width) {
+  const int64_t channels = picture.channels;
+  const std::vector<float> narrow =
+      ResizeAxis(picture.pixels, picture.height, picture.width, width, channels);
+  return {height, width, channels, ResizeAxis(narrow, 1, picture.height, height, width * channels)};
+}
+
+}  // namespace plait::runner

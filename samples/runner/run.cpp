@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <cstring>
+
+#include "commands.hpp"
+#include "elements.hpp"
+#include "files.hpp"
+#include "inputs.hpp"
+#include "npy.hpp"
+#include "session.hpp"
+#include "summary.hpp"
+#include "text.hpp"
+
+namespace plait::runner {
+namespace {
+
+using Handles = std::vector<std::unique_ptr<IWorkingMemHandle>>;
+
+Json MemoryNow(const Handles& handles) {
+  size_t working = 0;
+  for (const std::unique_ptr<IWorkingMemHandle>& handle : handles) {
+    working += handle->GetMemoryUsage().working_bytes;
+  }
+  return {{"working_bytes", working}, {"resident_bytes", ResidentBytes()}};
+}
+
+bool SameBits(const Tensor& a, const Tensor& b) {
+  return a.GetShape() == b.GetShape() && std::memcmp(a.Data(), b.Data(), a.Bytes()) == 0;
+}
+
+/// Runs once on each thread, with a handle for each. Returns the first thread's outputs.
+std::vector<Tensor> Execute(const Session& session, const std::vector<Tensor>& inputs, size_t threads,
+                            Json& report) {
+  const std::vector<TensorView> views = ViewsOf(inputs);
+  Handles handles(threads);
+  std::ranges::generate(handles, [&] { return session.CreateHandle(); });
+  Json memory = {{"before", MemoryNow(handles)}};
+  std::vector<std::vector<Tensor>> results(threads);
+  RunOnThreads(threads,
+               [&](size_t thread) { results[thread] = session.runtime->Execute(*handles[thread], views); });
+  report["concurrency"] = threads;
+  report["identical"] = std::ranges::all_of(results, [&](const std::vector<Tensor>& outputs) {
+    return std::ranges::equal(outputs, results[0], SameBits);
+  });
+  results.resize(1);
+  memory["after_run"] = MemoryNow(handles);
+  std::ranges::for_each(handles, &IWorkingMemHandle::Free);
+  memory["after_free"] = MemoryNow(handles);
+  report["weight_bytes"] = session.info.weight_bytes;
+  report["memory"] = memory;
+  return std::move(results[0]);
+}
+
+std::vector<std::string> ReadLabels(const Options& options, const NetworkInfo& network) {
+  if (options.labels.empty()) {
+    const auto stored = network.metadata.find("labels");
+    const bool is_text = stored != network.metadata.end() && stored->second.find('\0') == std::string::npos;
+    return is_text ? ParseLines(stored->second) : std::vector<std::string>();
+  }
+  const std::string text = ReadFile(options.labels);
+  return Within(Printable(options.labels), [&] {
+    std::vector<std::string> labels = ParseLines(text);
+    if (labels.empty()) {
+      FailInput("it has no labels");
+    }
+    return labels;
+  });
+}
+
+/// Labels that are one too many or too few would name every class wrongly, so only an exact count will do.
+Json SummarizeAll(const std::vector<Tensor>& outputs, const std::vector<std::string>& labels,
+                  const Options& options, const Notify& notify) {
+  Json summaries = Json::array();
+  bool labels_used = false;
+  std::string shapes;
+  for (const Tensor& output : outputs) {
+    const bool labelled = !labels.empty() && ClassCount(output) == labels.size();
+    const bool looks_like_scores =
+        outputs.size() == 1 && IsFloat(output.Type()) && output.GetShape().Rank() > 1;
+    summaries.push_back(labelled ? Summarize(output, options.top, labels)
+                                 : Summarize(output, looks_like_scores ? options.top : 0, {}));
+    labels_used = labels_used || labelled;
+    shapes += (shapes.empty() ? "" : ", ") + ToString(output.GetShape());
+  }
+  if (!labels.empty() && !labels_used) {
+    const std::string mismatch = fmt::format(
+        "has {} labels, one to a line, but no output has that many classes: {}", labels.size(), shapes);
+    if (!options.labels.empty()) {
+      FailInput("{} {}", Printable(options.labels), mismatch);
+    }
+    notify("the model " + mismatch);
+  }
+  return summaries;
+}
+
+void WriteOutputs(const std::vector<Tensor>& outputs, const std::filesystem::path& folder, Json& summaries,
+                  const Notify& notify) {
+  std::vector<std::string> names(outputs.size());
+  std::ranges::transform(outputs, names.begin(), &Tensor::Name);
+  const std::vector<std::string> file_names = SafeFileNames(names);
+  CreateFolder(folder);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorView output = outputs[i].View();
+    const DataType type = NpyTypeFor(output.type);
+    if (type != output.type) {
+      notify(fmt::format("NumPy has no {}, so output {} is written as {}", ToString(output.type),
+                         Quoted(output.name), ToString(type)));
+    }
+    const std::filesystem::path path = folder / (file_names[i] + ".npy");
+    WriteFile(path, type == output.type ? EncodeNpy(output) : EncodeNpy(Cast(output, type).View()));
+    summaries[i]["file"] = path.string();
+  }
+}
+
+void PrintThreads(const Json& report, std::ostream& out) {
+  out << '\n'
+      << report["concurrency"] << " threads, each with its own handle, gave "
+      << (report["identical"] == true ? "identical bits" : "DIFFERENT results") << ". They shared "
+      << ReadableBytes(report["weight_bytes"]) << " of weights.\n";
+  Table table("lrr");
+  table.Add({"", "in the handles", "process resident"});
+  for (const auto& [key, moment] : {std::pair{"before", "before the run"},
+                                    {"after_run", "after the run"},
+                                    {"after_free", "after Free()"}}) {
+    const Json& memory = report["memory"][key];
+    table.Add({moment, ReadableBytes(memory["working_bytes"]), ReadableBytes(memory["resident_bytes"])});
+  }
+  table.Print(out);
+}
+
+}  // namespace
+
+Json Run(const Options& options, const Notify& notify) {
+  const Session session(options, notify);
+  const std::vector<std::string> labels = ReadLabels(options, session.info);
+  const std::vector<Tensor> inputs = MakeInputs(session.info, options.input, notify);
+  Json report = {{"inputs", Json::array()}};
+  for (const Tensor& input : inputs) {
+    report["inputs"].push_back(DescribeTensor(input.Name(), input.Type(), input.GetShape()));
+  }
+  const std::vector<Tensor> outputs = Execute(session, inputs, options.concurrency, report);
+  report["outputs"] = SummarizeAll(outputs, labels, options, notify);
+  if (!options.output.empty()) {
+    WriteOutputs(outputs, options.output, report["outputs"], notify);
+  }
+  return report;
+}
+
+void PrintRun(const Json& report, std::ostream& out) {
+  for (const Json& summary : report["outputs"]) {
+    PrintSummary(summary, out);
+  }
+  if (report["concurrency"] != 1) {
+    PrintThreads(report, out);
+  }
+}
+
+}  // namespace plait::runner

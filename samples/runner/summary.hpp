@@ -1,0 +1,22 @@
+/// What `run` tells of an output.
+#pragma once
+
+#include <cstddef>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "commands.hpp"
+
+namespace plait::runner {
+
+/// How many classes the tensor scores, if it is [classes] or [batch, classes] with any axes of size 1 after;
+/// otherwise 0.
+size_t ClassCount(const Tensor& tensor);
+
+/// Statistics and the first values, and, unless `top` is 0, the best classes of each item of the batch.
+/// `labels` is empty or has one for each class.
+Json Summarize(const Tensor& tensor, size_t top, const std::vector<std::string>& labels);
+void PrintSummary(const Json& summary, std::ostream& out);
+
+}  // namespace plait::runner

@@ -1,0 +1,54 @@
+#include "samples/runner/text.hpp"
+
+#include <sstream>
+
+#include "samples/runner/files.hpp"
+#include "support/catch.hpp"
+
+namespace plait::runner {
+namespace {
+
+using namespace std::string_literals;
+using Strings = std::vector<std::string>;
+
+TEST_CASE("What a terminal would obey is escaped") {
+  CHECK(Printable("größe 猫") == "größe 猫");
+  CHECK(Printable("a\x1b[2J\r\n\x7f") == "a\\x1b[2J\\x0d\\x0a\\x7f");
+  CHECK(Printable("a\nb", /*keep_newlines=*/true) == "a\nb");
+  CHECK(Printable("\xc2\x9b \xe2\x80\x8f") == "\\u009b \\u200f");
+  CHECK(Printable("\x9b \xc0\x9b \xe2\x80") == "\\x9b \\xc0\\x9b \\xe2\\x80");
+}
+
+TEST_CASE("File names stay in their folder, and apart") {
+  CHECK(SafeFileNames({"../../x", "/etc/x", "-rf", "", "a:0", "a/0", "A_0", "softmax_0.tmp"}) ==
+        Strings{"_._.._x", "_etc_x", "_rf", "output", "a_0", "a_0_2", "A_0_3", "softmax_0.tmp"});
+  CHECK(SafeFileNames({std::string(1000, 'x')})[0].size() == 100);
+}
+
+TEST_CASE("Labels are read as any system saves them") {
+  const std::string text =
+      GENERATE("a b\n\nc", "a b\r\n\r\nc\r\n", "a b\r\rc\r", "\xef\xbb\xbf a b \n\nc\t\n\n \n");
+  CHECK(ParseLines(text) == Strings{"a b", "", "c"});
+  test::CheckError(ErrorCode::kInvalidArgument, {"UTF-16"}, [] { ParseLines("\xff\xfez\0"s); });
+}
+
+TEST_CASE("Shapes are parsed") {
+  CHECK(ParseShape("1x128") == Shape{1, 128});
+  CHECK(ParseShape("2, 0,3") == Shape{2, 0, 3});
+  const std::string bad = GENERATE("", "1x", "1x-1", "1.5", "1x2x3x4x5x6x7x8x9", "99999999999999999999");
+  test::CheckError(ErrorCode::kInvalidArgument, {"is not a shape"}, [&] { ParseShape(bad); });
+}
+
+TEST_CASE("Sizes and tables are easy to read") {
+  CHECK(ReadableBytes(1023) == "1023 B");
+  CHECK(ReadableBytes(3 << 19) == "1.50 MiB");
+  Table table("lr");
+  table.Add({"é", "1"});
+  table.Add({"a\n", "22"});
+  std::ostringstream out;
+  table.Print(out, "");
+  CHECK(out.str() == "é       1\na\\x0a  22\n");
+}
+
+}  // namespace
+}  // namespace plait::runner
