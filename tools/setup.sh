@@ -1,0 +1,49 @@
+# Sourced by the other scripts: goes to the top of the repository, and defines what they share.
+# shellcheck shell=bash disable=SC2034
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+build_packages=(g++ meson ninja-build pkgconf libfmt-dev libflatbuffers-dev flatbuffers-compiler
+  libprotozero-dev libxxhash-dev libstb-dev libcli11-dev nlohmann-json3-dev)
+test_packages=("${build_packages[@]}" catch2)
+
+say() {
+  echo "==> $*" >&2
+}
+
+# On Debian, installs those of the packages that are missing. Elsewhere it can only name them.
+require_packages() {
+  if ! grep -qsx 'ID=debian' /etc/os-release; then
+    say "This is not Debian, so nothing is installed. You need your system's equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if ! dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed; then
+      missing+=("$package")
+    fi
+  done
+  if ((${#missing[@]} == 0)); then
+    return
+  fi
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      say "Packages are missing, and there is no sudo. As root, run: apt-get install ${missing[*]}"
+      exit 1
+    fi
+    as_root=(sudo)
+  fi
+  say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+# configure FOLDER -DOPTION=VALUE...: sets a build folder up, or changes these options in one that exists.
+configure() {
+  if [[ -f $1/build.ninja ]]; then
+    meson configure "$@" >&2
+  else
+    meson setup "$@" >&2
+  fi
+}
