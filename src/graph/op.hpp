@@ -34,6 +34,8 @@ enum OpTrait : uint32_t {
   kAnyAxisOrder = 1 << 5,    ///< It keeps the rank, and names axes only by `axis` or its axes input.
   kReadsShapeOnly = 1 << 6,  ///< It never looks at the elements of its input.
   kControlFlow = 1 << 7,     ///< It has nested graphs.
+  kTakesPart = 1 << 8,       ///< A view of some of the elements.
+  kRegroupsAxes = 1 << 9,    ///< A view that may merge axes, which gaps between them prevent.
 };
 
 /// A set of input positions. The last bit stands for all the later ones too.

@@ -121,14 +121,14 @@ const PlacedTensor* NodePlanner::PlanView(const Instruction& instruction, Tensor
     output = writer_.NewTensor(type, shape, kHostSpace);
   } else {
     std::optional<ViewLayout> layout = layout_of();
-    if (!layout) {
+    if (!layout || (inputs[0]->may_have_gaps && instruction.op->Is(kRegroupsAxes))) {
       inputs[0] = writer_.DenseIn(inputs[0], inputs[0]->space);
       layout = layout_of();
     }
-    output = writer_.NewView(*inputs[0], shape, layout.value());
+    output = writer_.NewView(*inputs[0], shape, layout.value(), instruction.may_leave_gaps);
   }
   // Shape functions rely on it that a small known tensor is dense.
-  if (writer_.IsKnown(*output) && IsSmall(shape) && !output->IsDense()) {
+  if (writer_.IsKnown(*output) && IsSmall(shape) && !output->CountsAsDense()) {
     const PlacedTensor* view = std::exchange(output, writer_.NewKnown(type, shape));
     CopyToDense(*view, output->data);
   }
@@ -172,7 +172,7 @@ const PlacedTensor* NodePlanner::Adapt(const Instruction& instruction, size_t in
     tensor = writer_.NewView(*tensor, output_shape, {BroadcastTo(*tensor, output_shape).strides});
   }
   const IWorkload& workload = *instruction.workload;
-  if (tensor->IsDense() || workload.OwnsInput(input) || workload.AcceptsStrides(input, *tensor)) {
+  if (tensor->CountsAsDense() || workload.OwnsInput(input) || workload.AcceptsStrides(input, *tensor)) {
     return tensor;
   }
   return writer_.DenseIn(tensor, instruction.space);

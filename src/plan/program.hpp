@@ -46,6 +46,11 @@ struct PlacedTensor : PlannedTensor {
   BlockId block = kNoBlock;
   SpaceId space = kHostSpace;
   int64_t offset = 0;  ///< Bytes from the start of the block.
+  /// A slice that may be dense with these shapes, but would not be with smaller ones. It is planned as if it
+  /// were not, or the plan for the largest shapes would lack the copies that the others need.
+  bool may_have_gaps = false;
+
+  bool CountsAsDense() const { return !may_have_gaps && IsDense(); }
 };
 
 struct Slot {
@@ -75,6 +80,7 @@ struct Instruction {
   SpaceId space = kHostSpace;
   /// It depends on input shapes and constants alone, so a plan computes it if it turns out small.
   bool is_shape_arithmetic = false;
+  bool may_leave_gaps = false;  ///< For a view; see PlacedTensor::may_have_gaps.
 };
 
 struct Program {

@@ -26,7 +26,8 @@ bool LiveValue::operator==(const LiveValue& other) const {
   const PlacedTensor& a = tensor;
   const PlacedTensor& b = other.tensor;
   return slot == other.slot && a.shape == b.shape && a.strides == b.strides && a.type == b.type &&
-         a.data == b.data && a.block == b.block && a.space == b.space && a.offset == b.offset;
+         a.data == b.data && a.block == b.block && a.space == b.space && a.offset == b.offset &&
+         a.may_have_gaps == b.may_have_gaps;
 }
 
 size_t Segment::Bytes() const {

@@ -63,14 +63,18 @@ const PlacedTensor* SegmentWriter::NewKnown(DataType type, const Shape& shape) {
 }
 
 const PlacedTensor* SegmentWriter::NewView(const PlacedTensor& base, const Shape& shape,
-                                           const ViewLayout& layout) {
+                                           const ViewLayout& layout, bool may_leave_gaps) {
   const int64_t offset = ByteOffset(base.type, layout.offset);
   void* data = base.data != nullptr ? base.As<std::byte>() + offset : nullptr;
-  return Store({{base.type, shape, layout.strides, data}, base.block, base.space, base.offset + offset});
+  return Store({{base.type, shape, layout.strides, data},
+                base.block,
+                base.space,
+                base.offset + offset,
+                base.may_have_gaps || may_leave_gaps});
 }
 
 const PlacedTensor* SegmentWriter::DenseIn(const PlacedTensor* tensor, SpaceId space) {
-  if (tensor->space == space && tensor->IsDense()) {
+  if (tensor->space == space && tensor->CountsAsDense()) {
     return tensor;
   }
   const CopyKey key{tensor, space};
@@ -143,7 +147,8 @@ void SegmentWriter::Launch(Call& call, const IWorkload& workload, SpaceId space)
 
 bool SegmentWriter::FillsBlock(const PlacedTensor& tensor) const {
   return tensor.block != kNoBlock && segment_.blocks[tensor.block].kind == Block::Kind::kArena &&
-         tensor.offset == 0 && tensor.IsDense() && segment_.blocks[tensor.block].bytes == BytesOf(tensor);
+         tensor.offset == 0 && tensor.CountsAsDense() &&
+         segment_.blocks[tensor.block].bytes == BytesOf(tensor);
 }
 
 void SegmentWriter::AllowInPlace(const IWorkload& workload, const TensorList& inputs,

@@ -29,7 +29,8 @@ class SegmentWriter {
   const PlacedTensor* NewTensor(DataType type, const Shape& shape, SpaceId space);
   /// Dense and zeroed, for the planner to fill.
   const PlacedTensor* NewKnown(DataType type, const Shape& shape);
-  const PlacedTensor* NewView(const PlacedTensor& base, const Shape& shape, const ViewLayout& layout);
+  const PlacedTensor* NewView(const PlacedTensor& base, const Shape& shape, const ViewLayout& layout,
+                              bool may_leave_gaps = false);
 
   /// The same elements, dense and in `space`. A copy is made only if none is at hand.
   const PlacedTensor* DenseIn(const PlacedTensor* tensor, SpaceId space);

@@ -24,6 +24,22 @@ bool MayBeSmall(const ValueType& type) {
   return !type.dims || type.dims->size() <= 1;
 }
 
+/// Whether a slice cuts an inner axis to a length that is not known yet.
+bool CutsInnerAxis(const ValueType& input, const ValueType& output) {
+  if (!input.dims || !output.dims) {
+    return true;
+  }
+  bool is_inner = false;
+  for (size_t axis = 0; axis < output.dims->size(); ++axis) {
+    const Dim size = (*output.dims)[axis];
+    if (is_inner && !size.IsKnown() && size != (*input.dims)[axis]) {
+      return true;
+    }
+    is_inner = is_inner || size != 1;
+  }
+  return false;
+}
+
 std::string FusedName(const GraphNode& node) {
   std::string name(node.op->name);
   if (node.op->Is(kHasEpilogue)) {
@@ -195,6 +211,8 @@ class Partitioner {
     for (const SlotId slot : instruction.outputs) {
       sources_[slot].follows_from_shapes = instruction.is_shape_arithmetic;
     }
+    instruction.may_leave_gaps =
+        node.op->Is(kTakesPart) && CutsInnerAxis(scope.graph.values[node.inputs[0]].type, info.outputs[0]);
     if (kind == Kind::kCompute) {
       Place(scope.graph, node, instruction, info);
     } else {

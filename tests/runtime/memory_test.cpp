@@ -120,6 +120,20 @@ TEST_CASE("a handle reserved for the bounds runs every smaller shape without gro
   CHECK(network.allocator->working_bytes == (in_callers_buffer ? 0 : bytes));
 }
 
+TEST_CASE("a reservation has room for the copy of a slice that is whole at the bound") {
+  GraphBuilder b;
+  const Value length = b.Op("Shape", {b.Input("x", kF32, {kAny})});
+  const Value part =
+      b.Op("Slice", {b.Constant(CountingTensor({100, 50}).View()), b.Ints({0}), length, b.Ints({1})});
+  b.Output("y", b.Op("ReduceMax", {b.Op("Flatten", {part}, {{"axis", 0}})}));
+  const Network network(b.Build(), {.max_shapes = {{"x", {50}}}});
+  network.handle->Allocate();
+  const size_t requests = network.allocator->requests;
+  CHECK(FloatsOf(network.Run(Inputs(CountingTensor({50})))[0]) == Floats{4999});
+  CHECK(FloatsOf(network.Run(Inputs(CountingTensor({49})))[0]) == Floats{4998});
+  CHECK(network.allocator->requests == requests);
+}
+
 TEST_CASE("a handle runs in the caller's buffer") {
   const Network network(SmallConvNet());
   const Tensors inputs = Inputs(RandomTensor({1, 3, 16, 16}));
