@@ -257,8 +257,8 @@ NodeProto ParseNode(std::string_view message, size_t depth) {
         break;
     }
   }
-  if (node.name.empty() && !node.outputs.empty()) {
-    node.name = node.outputs.front();
+  for (const std::string_view output : node.outputs) {
+    node.name = node.name.empty() ? output : node.name;
   }
   return node;
 }
