@@ -30,6 +30,7 @@ library_sources += files(
   'onnx/ops/recurrent.cpp',
   'onnx/ops/reductions.cpp',
   'onnx/ops/shapes.cpp',
+  'onnx/ops/split.cpp',
   'onnx/order.cpp',
   'onnx/proto.cpp',
   'onnx/tensor.cpp',

@@ -18,7 +18,7 @@ using Names = std::vector<std::string>;
 using Entries = std::vector<std::pair<std::string, std::string>>;
 
 /// TensorProto.DataType.
-enum Element { kUntyped, kFloat, kUInt8, kInt8, kInt32 = 6, kInt64, kString, kBool, kFloat16, kDouble };
+enum Element { kUntyped, kFloat, kUInt8, kInt8, kInt32 = 6, kInt64, kString, kBool, kFloat16, kInt4 = 22 };
 
 /// An encoded TensorProto that has no name yet.
 struct TensorProto {

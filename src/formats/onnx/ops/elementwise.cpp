@@ -172,7 +172,11 @@ Values CastTo(Node& node, DataType type) {
   // Both apply to 8-bit floats alone, which are refused as types.
   node.Ignore("saturate");
   node.Ignore("round_mode");
-  return {node.Cast(node.Input(0), type)};
+  const Value x = node.Input(0);
+  // The primitive saturates a float that is out of range. For 4-bit integers, ONNX's own tests expect it to
+  // wrap.
+  const bool wraps = BitsOf(type) == 4 && IsFloat(node.ElementOf(x));
+  return {node.Cast(wraps ? node.Cast(x, DataType::kInt32) : x, type)};
 }
 
 Values Dropout(Node& node) {

@@ -27,6 +27,7 @@ Values Same(Node& node) {
 }
 
 Value IsNaN(Node& node, Value x);
+Values Split(Node& node);
 
 Operators ControlOperators();
 Operators ElementwiseOperators();

@@ -2,7 +2,6 @@
 #include <array>
 #include <numeric>
 
-#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "formats/onnx/ops/operators.hpp"
 
@@ -87,65 +86,6 @@ Values Slice(Node& node) {
   }
   return {node.Op(
       "Slice", {node.Input(0), starts, ends, axes ? axes : FirstAxes(node, starts), node.OptionalInput(4)})};
-}
-
-/// Where each part of a Split starts, and then where the last one ends.
-IntList KnownBounds(const IntList& sizes, size_t parts, std::optional<int64_t> length) {
-  IntList bounds = {0};
-  for (const int64_t size : sizes) {
-    if (size < 0) {
-      Fail(kMalformed, "a part cannot have size {}", size);
-    }
-    bounds.push_back(CheckedAdd(bounds.back(), size));
-  }
-  if (sizes.size() != parts) {
-    Fail(kMalformed, "it has {} outputs and {} sizes", parts, sizes.size());
-  }
-  if (length && *length != bounds.back()) {
-    Fail(kMalformed, "the sizes add up to {}, and the axis has {}", bounds.back(), *length);
-  }
-  return bounds;
-}
-
-Values SplitBounds(Node& node, Value x, int64_t axis) {
-  const auto parts = static_cast<int64_t>(node.OutputCount());
-  const Value sizes = node.ListOrInput("split", 13, 1);
-  const std::optional<int64_t> length = node.SizeOf(x, axis);
-  Values bounds;
-  if (const std::optional<IntList> known = sizes ? node.IntsOf(sizes) : std::nullopt) {
-    for (const int64_t bound : KnownBounds(*known, parts, length)) {
-      bounds.push_back(node.List({bound}));
-    }
-    return bounds;
-  }
-  if (!sizes && node.Opset() < 18 && length && *length % parts != 0) {
-    Fail(kMalformed, "an axis of size {} cannot be split into {} equal parts", *length, parts);
-  }
-  // Without sizes, each part but the last has the length divided by their number, rounded up.
-  const Value even = sizes ? Value{}
-                           : node.Op("Div", {node.Op("Add", {node.Extent(x, axis), node.List({parts - 1})}),
-                                             node.List({parts})});
-  bounds.push_back(node.List({0}));
-  for (int64_t part = 0; part < parts; ++part) {
-    bounds.push_back(
-        node.Op("Add", {bounds.back(), sizes ? node.Op("Gather", {sizes, node.List({part})}) : even}));
-  }
-  return bounds;
-}
-
-Values Split(Node& node) {
-  const auto count = static_cast<int64_t>(node.OutputCount());
-  if (const int64_t declared = node.Int("num_outputs", count); declared != count || count == 0) {
-    Fail(kMalformed, "it has {} outputs, and num_outputs is {}", count, declared);
-  }
-  const Value x = node.Input(0);
-  const int64_t axis = node.Int("axis", 0);
-  const Values bounds = SplitBounds(node, x, axis);
-  Values parts;
-  for (int64_t part = 0; part < count; ++part) {
-    parts.push_back(node.Op("Slice", {x, bounds[part], bounds[part + 1], node.List({axis})}));
-  }
-  return parts;
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
