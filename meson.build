@@ -60,6 +60,7 @@ subdir('samples')
 # Declared here so that the command is built at the top of the build folder.
 runner = executable('plait', runner_sources, dependencies: runner_io_dep, override_options: runner_options)
 
+subdir('bench')
 if get_option('tests')
   subdir('tests')
 endif

@@ -12,3 +12,7 @@ def cache_folder() -> Path:
 
 def models_folder() -> Path:
     return cache_folder() / "models"
+
+
+if __name__ == "__main__":
+    print(cache_folder())

@@ -2,13 +2,16 @@
 
 import argparse
 import shutil
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from cache import models_folder
 
+IMAGENET_CLASSES = 1000
 OPSET = 17
 PIXEL_MAX = 255
 
@@ -25,7 +28,7 @@ def imagenet_labels() -> str:
     from timm.data.imagenet_info import ImageNetInfo
 
     info = ImageNetInfo()
-    return "\n".join(info.index_to_description(index) for index in range(info.num_classes()))
+    return "\n".join(info.index_to_description(index) for index in range(IMAGENET_CLASSES))
 
 
 def write_labels(path: Path) -> None:
@@ -38,7 +41,7 @@ def export_resnet(name: str, path: Path) -> None:
     import torch
 
     network = timm.create_model(f"hf-hub:timm/{name}", pretrained=True).eval()
-    config = network.pretrained_cfg
+    config: Any = network.pretrained_cfg
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
@@ -71,8 +74,11 @@ MAKERS: dict[str, Callable[[Path], None]] = {
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="fetch nothing, and fail if a file is missing")
     folder = models_folder()
+    if parser.parse_args().check:
+        sys.exit(not all((folder / name).exists() for name in MAKERS))
     folder.mkdir(parents=True, exist_ok=True)
     for name, make in MAKERS.items():
         path = folder / name
