@@ -60,12 +60,18 @@ struct Minimum {
   static PLAIT_INLINE Vector Apply(Vector a, Vector b) { return WithNanOf(AtMost(a, b), b); }
 };
 
+PLAIT_INLINE Vector Polynomial(Vector /*x*/, float constant) {
+  return Splat(constant);
+}
+
+/// Horner's rule over pairs of terms. The functions here wait on latency, and this halves the chain.
 template <class... Rest>
-PLAIT_INLINE Vector Polynomial(Vector x, float lowest, Rest... rest) {
+PLAIT_INLINE Vector Polynomial(Vector x, float constant, float linear, Rest... rest) {
+  const Vector pair = MulAdd(x, Splat(linear), Splat(constant));
   if constexpr (sizeof...(rest) == 0) {
-    return Splat(lowest);
+    return pair;
   } else {
-    return MulAdd(Polynomial(x, rest...), x, Splat(lowest));
+    return MulAdd(Polynomial(x, rest...), x * x, pair);
   }
 }
 
@@ -146,8 +152,9 @@ PLAIT_INLINE Vector Tanh(Vector x) {
   return WithSignOf(t < 0.55F ? near : (1 - e) / (1 + e), x);
 }
 
-/// erfc(t / sqrt(2)) for t >= 0. Its logarithm is fitted up to 6.5, and falls steadily from there on.
-PLAIT_INLINE Vector NormalTails(Vector t) {
+/// erfc(x / sqrt(2)) for x >= 0. Its logarithm is fitted up to 6.5, and falls on until the result is zero.
+PLAIT_INLINE Vector NormalTails(Vector x) {
+  const Vector t = AtMost(x, Splat(14));
   return ExpOfNegative(t * Polynomial(t, -0.797888112F, -0.318268283F, -0.036494957F, 0.00506639542F,
                                       -0.000233943504F, -6.88414752e-05F, 1.42038778e-05F, -8.46165389e-07F));
 }

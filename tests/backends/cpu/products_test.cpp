@@ -145,6 +145,7 @@ TEST_CASE("Windows over single channels have a tile for every remainder of pixel
       conv.attributes.Set("groups", channels);
       const Shape y{1, 3, (width - 1) / stride + 1, channels};
       CheckKernel("conv.depthwise", WithEpilogue(conv, y, stride == 1 ? "Relu" : "LeakyRelu"));
+      CheckKernel("conv.depthwise", SameConv(x, {channels, 2, 3 + stride, 1}, {{"groups", channels}}));
       Node pool{"MaxPool", {Wholes(x)}, window};
       pool.attributes.Set("kernel", Ints{3, 3});
       CheckKernel("pool.max", pool);
