@@ -58,22 +58,18 @@ class PatchWalker {
     image_ = patches.input + lines / height.output / depth.output * ImageSize();
   }
 
-  /// Fills one row of `starts` for the next pixel.
-  PLAIT_INLINE void Locate(RunStarts* starts, int64_t row) {
-    const Position origin{pixel_.depth * patches_.depth.stride, pixel_.height * patches_.height.stride,
-                          pixel_.line * patches_.line.stride};
-    const int64_t offset = OffsetOf(origin);
-    if (IsInside(Plus(origin, lowest_)) && IsInside(Plus(origin, highest_))) {
-      for (int64_t run = 0; run < patches_.runs; ++run) {
-        starts[run][row] = image_ + (offset + offsets_[run]);
-      }
-    } else {
-      for (int64_t run = 0; run < patches_.runs; ++run) {
-        const Position start = Plus(origin, taps_[run]);
-        starts[run][row] = IsInside(start) ? image_ + (offset + offsets_[run]) : Padded(start, row, run);
+  /// Fills `starts` for the next `pixels` pixels.
+  PLAIT_INLINE void Locate(RunStarts* starts, int64_t pixels) {
+    if (AreInside(pixels)) {
+      return LocateInside(starts, 0, pixels);
+    }
+    for (int64_t row = 0; row < pixels; ++row) {
+      if (AreInside(1)) {
+        LocateInside(starts, row, 1);
+      } else {
+        LocateAtEdge(starts, row);
       }
     }
-    Advance();
   }
 
  private:
@@ -94,6 +90,39 @@ class PatchWalker {
 
   bool IsInside(const Position& start) const {
     return IsOnALine(start) && start.line >= 0 && start.line + patches_.run_length <= patches_.line.input;
+  }
+
+  /// The place in the input that the next pixel's taps count from.
+  Position Origin() const {
+    return {pixel_.depth * patches_.depth.stride, pixel_.height * patches_.height.stride,
+            pixel_.line * patches_.line.stride};
+  }
+
+  /// Whether the next `pixels` pixels lie on one line, and none reads the padding.
+  PLAIT_INLINE bool AreInside(int64_t pixels) const {
+    const Position last = Plus(Origin(), {0, 0, (pixels - 1) * patches_.line.stride});
+    return pixel_.line + pixels <= patches_.line.output && IsInside(Plus(Origin(), lowest_)) &&
+           IsInside(Plus(last, highest_));
+  }
+
+  PLAIT_INLINE void LocateInside(RunStarts* starts, int64_t first_row, int64_t pixels) {
+    const int64_t offset = OffsetOf(Origin());
+    for (int64_t run = 0; run < patches_.runs; ++run) {
+      const float* start = image_ + (offset + offsets_[run]);
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        starts[run][first_row + pixel] = start + pixel * patches_.line.stride;
+      }
+    }
+    Advance(pixels);
+  }
+
+  void LocateAtEdge(RunStarts* starts, int64_t row) {
+    const Position origin = Origin();
+    for (int64_t run = 0; run < patches_.runs; ++run) {
+      const Position start = Plus(origin, taps_[run]);
+      starts[run][row] = IsInside(start) ? image_ + OffsetOf(start) : Padded(start, row, run);
+    }
+    Advance(1);
   }
 
   /// Grows the box around the taps.
@@ -119,8 +148,10 @@ class PatchWalker {
     return copy;
   }
 
-  void Advance() {
-    if (++pixel_.line < patches_.line.output) {
+  /// No further than the end of the line.
+  void Advance(int64_t pixels) {
+    pixel_.line += pixels;
+    if (pixel_.line < patches_.line.output) {
       return;
     }
     pixel_.line = 0;
@@ -144,6 +175,25 @@ class PatchWalker {
   float ragged_[kTileRows][kMaxRaggedDepth];
 };
 
+/// Leaves out the first and last runs while they are padding in every row, as at the top and bottom of an
+/// image.
+PLAIT_INLINE void SkipPadding(Strip& strip) {
+  const auto is_padding = [&](int64_t run) {
+    int64_t row = 0;
+    while (row < strip.rows && strip.a[run][row] == kZeros) {
+      ++row;
+    }
+    return row == strip.rows;
+  };
+  while (strip.runs > 0 && is_padding(strip.runs - 1)) {
+    --strip.runs;
+  }
+  for (; strip.runs > 0 && is_padding(0); --strip.runs) {
+    ++strip.a;
+    ++strip.skipped_runs;
+  }
+}
+
 }  // namespace
 
 void Pack(const Matrix& b, int64_t depth, int64_t columns, float* panels) {
@@ -155,9 +205,9 @@ void Pack(const Matrix& b, int64_t depth, int64_t columns, float* panels) {
 
 void Multiply(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth) {
   RunStarts starts;
-  ForEachStrip(block, &starts, depth > 0 ? 1 : 0, depth, [&](int64_t first_row, int64_t rows) {
-    for (int64_t row = 0; row < rows; ++row) {
-      starts[row] = a + (first_row + row) * a_stride;
+  ForEachStrip(block, &starts, depth > 0 ? 1 : 0, depth, [&](const Strip& strip) {
+    for (int64_t row = 0; row < strip.rows; ++row) {
+      starts[row] = a + (strip.first_row + row) * a_stride;
     }
   });
 }
@@ -165,10 +215,9 @@ void Multiply(const ProductBlock& block, const float* a, int64_t a_stride, int64
 void Convolve(const ProductBlock& block, const Patches& patches) {
   PatchWalker walker(patches);
   RunStarts starts[kMaxRuns];
-  ForEachStrip(block, starts, patches.runs, patches.run_length, [&](int64_t /*first_row*/, int64_t rows) {
-    for (int64_t row = 0; row < rows; ++row) {
-      walker.Locate(starts, row);
-    }
+  ForEachStrip(block, starts, patches.runs, patches.run_length, [&](Strip& strip) {
+    walker.Locate(starts, strip.rows);
+    SkipPadding(strip);
   });
 }
 

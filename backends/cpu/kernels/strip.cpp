@@ -9,6 +9,22 @@ namespace {
 constexpr int kUnroll = 4;
 /// A lone row takes this many vectors at once, from several panels, to have enough sums in flight.
 constexpr int kLoneRowVectors = 8;
+constexpr int kLineElements = kCacheLine / sizeof(float);
+/// The weights in use stream from the L2 cache, and are asked for this many bytes early: eight steps.
+constexpr int kLookAhead = 8 * sizeof(float) * kPanelWidth;
+
+/// The elements in one row of the panels that a tile reads.
+template <int Vectors>
+constexpr int kPanelRow = (Vectors < kTileVectors ? Vectors : kTileVectors) * kWidth;
+
+/// The values are __builtin_prefetch()'s.
+enum class Cache { kL2 = 2, kL1 = 3 };
+
+/// The address is an integer, since it may lie past the weights.
+template <Cache Into>
+PLAIT_INLINE void Prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(Into));
+}
 
 /// Adds one step of depth. A tile that is wider than a panel goes on in the next ones.
 template <int Rows, int Vectors>
@@ -18,6 +34,10 @@ PLAIT_INLINE void Accumulate(Vector (&sums)[Rows][Vectors], const float* const (
   PLAIT_UNROLL
   for (int v = 0; v < Vectors; ++v) {
     weights[v] = Load(b + v / kTileVectors * panel_stride + v % kTileVectors * kWidth);
+  }
+  PLAIT_UNROLL
+  for (int line = 0; line < kPanelRow<Vectors> / kLineElements; ++line) {
+    Prefetch<Cache::kL1>(reinterpret_cast<uintptr_t>(b + line * kLineElements) + kLookAhead);
   }
   PLAIT_UNROLL
   for (int r = 0; r < Rows; ++r) {
@@ -31,14 +51,14 @@ PLAIT_INLINE void Accumulate(Vector (&sums)[Rows][Vectors], const float* const (
 
 template <int Rows, int Vectors, class Lanes>
 PLAIT_KERNEL void MultiplyTile(const ProductBlock& block, const Strip& strip, int64_t column, Lanes last) {
-  constexpr int kStep = (Vectors < kTileVectors ? Vectors : kTileVectors) * kWidth;
+  constexpr int kStep = kPanelRow<Vectors>;
   // One prefetch for every four lines used, so that four strips are enough to fetch a whole block.
-  constexpr int kLinesPerTurn = kUnroll * kStep * sizeof(float) / kCacheLine;
+  constexpr int kLinesPerTurn = kUnroll * kStep / kLineElements;
   constexpr int kPrefetches = (kLinesPerTurn + 3) / 4;
   const int64_t panel_stride = block.panel_depth * kPanelWidth;
   const int64_t length = strip.run_length;
-  const float* b = block.panels + column * block.panel_depth + block.first_depth * kStep;
-  // An integer, since it may point past the weights.
+  const float* b =
+      block.panels + column * block.panel_depth + (block.first_depth + strip.skipped_runs * length) * kStep;
   uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + strip.prefetch_offset;
   const int64_t ahead_step = Least(strip.prefetch_step * (kLinesPerTurn / kPrefetches), kCacheLine);
 
@@ -54,7 +74,7 @@ PLAIT_KERNEL void MultiplyTile(const ProductBlock& block, const Strip& strip, in
     for (; k + kUnroll <= length; k += kUnroll) {
       PLAIT_UNROLL
       for (int i = 0; i < kPrefetches; ++i, ahead += ahead_step) {
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+        Prefetch<Cache::kL2>(ahead);
       }
       PLAIT_UNROLL
       for (int step = 0; step < kUnroll; ++step, b += kStep) {

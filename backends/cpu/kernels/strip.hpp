@@ -15,6 +15,7 @@ struct Strip {
   int64_t run_length;
   int64_t first_row;
   int64_t rows;
+  int64_t skipped_runs;  ///< How many of the block's runs come before these, and are all zeros.
   // While it multiplies, a strip fetches its share of the next block of weights into the cache.
   int64_t prefetch_offset;  ///< In bytes from the weights in use.
   int64_t prefetch_step;    ///< In bytes for each cache line of weights used.
@@ -23,7 +24,7 @@ struct Strip {
 void MultiplyStrip(const ProductBlock& block, const Strip& strip);
 
 /// Cuts a block into strips of nearly equal height, since a short one could not keep the multipliers busy.
-/// `locate(first_row, rows)` fills `a` before each is multiplied.
+/// `locate(strip)` fills `a` before each is multiplied, and may leave out runs at either end.
 template <class Locate>
 PLAIT_INLINE void ForEachStrip(const ProductBlock& block, const RunStarts* a, int64_t runs,
                                int64_t run_length, const Locate& locate) {
@@ -32,14 +33,17 @@ PLAIT_INLINE void ForEachStrip(const ProductBlock& block, const RunStarts* a, in
   const int64_t short_rows = block.c.rows / strips;
   const int64_t tall_strips = block.c.rows % strips;
   const int64_t share = runs * run_length * kPanelWidth * kElementBytes / strips;
-  Strip strip{
-      a, runs, run_length, 0, 0, block.next_block * kElementBytes, (kCacheLine + strips - 1) / strips};
+  const int64_t step = (kCacheLine + strips - 1) / strips;
   for (int64_t index = 0; index < strips; ++index) {
-    strip.rows = short_rows + (index < tall_strips ? 1 : 0);
-    locate(strip.first_row, strip.rows);
+    Strip strip{.a = a,
+                .runs = runs,
+                .run_length = run_length,
+                .first_row = index * short_rows + Least(index, tall_strips),
+                .rows = short_rows + (index < tall_strips ? 1 : 0),
+                .prefetch_offset = block.next_block * kElementBytes + index * share,
+                .prefetch_step = step};
+    locate(strip);
     MultiplyStrip(block, strip);
-    strip.first_row += strip.rows;
-    strip.prefetch_offset += share;
   }
 }
 
