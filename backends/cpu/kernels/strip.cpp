@@ -9,6 +9,8 @@ namespace {
 constexpr int kUnroll = 4;
 /// A lone row takes this many vectors at once, from several panels, to have enough sums in flight.
 constexpr int kLoneRowVectors = 8;
+/// A shallower tile ends too soon to gain from prefetching its output.
+constexpr int kDeepTile = 64;
 constexpr int kLineElements = kCacheLine / sizeof(float);
 /// The weights in use stream from the L2 cache, and are asked for this many bytes early: eight steps.
 constexpr int kLookAhead = 8 * sizeof(float) * kPanelWidth;
@@ -49,6 +51,18 @@ PLAIT_INLINE void Accumulate(Vector (&sums)[Rows][Vectors], const float* const (
   }
 }
 
+/// Asks for the lines of the output or the residual under a tile, so that they arrive while it is summed.
+template <int Rows, int Vectors>
+PLAIT_INLINE void PrefetchTile(const float* data, int64_t row_stride, int64_t row, int64_t column) {
+  PLAIT_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    PLAIT_UNROLL
+    for (int c = 0; c < Vectors * kWidth; c += kLineElements) {
+      Prefetch<Cache::kL1>(reinterpret_cast<uintptr_t>(data + (row + r) * row_stride + column + c));
+    }
+  }
+}
+
 template <int Rows, int Vectors, class Lanes>
 PLAIT_KERNEL void MultiplyTile(const ProductBlock& block, const Strip& strip, int64_t column, Lanes last) {
   constexpr int kStep = kPanelRow<Vectors>;
@@ -61,6 +75,13 @@ PLAIT_KERNEL void MultiplyTile(const ProductBlock& block, const Strip& strip, in
       block.panels + column * block.panel_depth + (block.first_depth + strip.skipped_runs * length) * kStep;
   uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + strip.prefetch_offset;
   const int64_t ahead_step = Least(strip.prefetch_step * (kLinesPerTurn / kPrefetches), kCacheLine);
+
+  if (strip.runs * length >= kDeepTile) {
+    PrefetchTile<Rows, Vectors>(block.c.data, block.c.row_stride, strip.first_row, column);
+    if (const Matrix& residual = block.epilogue.residual; residual.column_stride == 1) {
+      PrefetchTile<Rows, Vectors>(residual.data, residual.row_stride, strip.first_row, column);
+    }
+  }
 
   Vector sums[Rows][Vectors];
   FillTile(sums, 0);
