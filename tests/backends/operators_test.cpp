@@ -147,6 +147,49 @@ TEST_CASE("Every backend agrees with ref on random nodes") {
   }
 }
 
+/// A backend for the negation of one float, with a flaw that is given to it.
+class Flawed final : public IBackend, public IWorkload {
+ public:
+  using Body = void (*)(float x, float* y, const ExecutionData& data);
+  explicit Flawed(Body body) : body_(body) {}
+
+  BackendId Id() const override { return "flawed"; }
+  std::unique_ptr<IWorkload> CreateCopy() const override { return nullptr; }
+  std::unique_ptr<IWorkload> CreateWorkload(const NodeInfo& /*node*/,
+                                            ILoadContext& /*context*/) const override {
+    return body_ != nullptr ? std::make_unique<Flawed>(body_) : nullptr;
+  }
+
+  std::string_view Kernel() const override { return "flawed"; }
+  ExecutionData Plan(const WorkingMemDescriptor& /*tensors*/, size_t /*workers*/) const override {
+    return {.kernel = Kernel(), .scratch_bytes = sizeof(float)};
+  }
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
+           const RunContext& /*context*/) const override {
+    body_(*tensors.Input(0).As<float>(), tensors.Output().As<float>(), data);
+  }
+
+ private:
+  Body body_;
+};
+
+TEST_CASE("The suite catches a flawed backend") {
+  const auto check = [](Flawed::Body body, std::string_view part) {
+    const Subject subject{"flawed", std::make_shared<Flawed>(body), AllSubjects()[0].must_take};
+    const std::string fault = FirstFault(subject, {"Neg", {Row({2})}}, {Row({-2})}, kApproximate);
+    INFO(fault);
+    CHECK((part.empty() ? fault.empty() : fault.find(part) != std::string::npos));
+  };
+  check([](float x, float* y, const ExecutionData&) { *y = -x; }, "");
+  check(nullptr, "declined");
+  check([](float x, float* y, const ExecutionData&) { *y = -1.0001F * x; }, "not -2");
+  check([](float x, float* y, const ExecutionData&) { *y -= x; }, "nan, not -2");
+  check([](float x, float* y, const ExecutionData& data) { *y = *static_cast<float*>(data.scratch) - x; },
+        "nan, not -2");
+  check([](float x, float* y, const ExecutionData&) { y[-1] = *y = -x; }, "outside a buffer");
+  check([](float x, float* y, const ExecutionData&) { *y = static_cast<float>(Row({-x})[0]); }, "allocated");
+}
+
 TEST_CASE("The suite says which backends this machine cannot run") {
   for (const Subject& subject : AllSubjects()) {
     if (subject.backend == nullptr) {
