@@ -13,7 +13,8 @@
 namespace plait::runner {
 namespace {
 
-constexpr int64_t kDefaultLength = 128;
+constexpr int64_t kDefaultTokens = 128;
+constexpr int64_t kDefaultSamples = 256;  // Enough for one window of a small Fourier transform.
 constexpr int64_t kDefaultPictureSide = 224;
 
 /// One input, and what has been settled of it.
@@ -152,12 +153,13 @@ void ReadFiles(std::vector<Slot>& slots, const NetworkInfo& network, const Pictu
 
 /// The first axis is taken for a batch of one, and other unknown sizes for lengths. Where the first axis is
 /// longer, as in a recurrent state, the unknown size is the batch.
-Shape DefaultShape(Shape shape) {
+Shape DefaultShape(Shape shape, DataType type) {
   if (shape.Rank() > 1 && shape[0] == kDynamic) {
     shape[0] = 1;
   }
   const bool is_picture = shape.Rank() == 4 && LayoutOf(shape);
-  const int64_t size = is_picture ? kDefaultPictureSide : shape[0] > 1 ? 1 : kDefaultLength;
+  const int64_t length = IsFloat(type) ? kDefaultSamples : kDefaultTokens;
+  const int64_t size = is_picture ? kDefaultPictureSide : shape[0] > 1 ? 1 : length;
   std::ranges::replace(shape, kDynamic, size);
   return shape;
 }
@@ -181,7 +183,7 @@ void CompleteShapes(std::vector<Slot>& slots, const Notify& notify) {
                 Printable(slot.info->name));
     }
     const Slot* twin = FindTwin(slots, *declared);
-    slot.shape = twin != nullptr ? *twin->shape : DefaultShape(*declared);
+    slot.shape = twin != nullptr ? *twin->shape : DefaultShape(*declared, slot.info->type.element);
     notify(fmt::format("{} is {}; using {}{}", slot.Label(), ToString(slot.info->type), ToString(*slot.shape),
                        twin != nullptr ? ", like " + Quoted(twin->info->name) : " (--shape sets another)"));
   }

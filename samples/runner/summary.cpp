@@ -89,7 +89,7 @@ void PrintTopClasses(const Json& items, std::ostream& out) {
 
 size_t ClassCount(const Tensor& tensor) {
   const Shape& shape = tensor.GetShape();
-  if (shape.Rank() == 0 || shape.Elements() == 0) {
+  if (shape.Rank() == 0) {
     return 0;
   }
   const int64_t classes = shape[shape.Rank() > 1 ? 1 : 0];

@@ -110,6 +110,7 @@ TEST_CASE_METHOD(Shell, "A converted model writes the same outputs") {
 TEST_CASE_METHOD(Shell, "Labels come from a file, if their count is right") {
   const std::string labels = Write("labels.txt", "0\r\n1\r\n2\r\n3\r\n4\r\n5\r\n6\r\n7\r\n8\r\n9\r\n");
   CHECK(BestLabels(Report({"run", digits, "-i", held_out, "--labels", labels})) == "2 3 4 5 6 7 8 9 ");
+  CHECK(Plait({"run", digits, "--labels", labels, "--shape", "0x1x8x8"}) == 0);
   CHECK(Plait({"run", digits, "--labels", Write("few.txt", "a\nb\n")}) == 6);
   CHECK(Has(err, "has 2 labels"));
 }
@@ -232,6 +233,7 @@ TEST_CASE_METHOD(Shell, "Published models run with no options") {
     CHECK(Plait({"run", folder + name + ".onnx", "--concurrency", "2"}) == 0);
     CHECK(Plait({"inspect", folder + name + ".onnx"}) == 0);
   }
+  CHECK(Plait({"run", folder + "silero_vad.onnx", "-i", "sr=16000"}) == 0);
   for (const int digit : {2, 7}) {
     const std::string picture = folder + "inputs/digit_" + std::to_string(digit) + ".png";
     CHECK(Report({"run", folder + "mnist.onnx", "-i", picture})["outputs"][0]["top"][0][0]["index"] == digit);

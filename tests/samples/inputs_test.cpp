@@ -45,10 +45,11 @@ class Inputs : public Scratch {
 TEST_CASE_METHOD(Inputs, "Open sizes get a stated default") {
   network.inputs = {Input("audio", kFloat32, {kOpen, kOpen}), Input("state", kFloat32, {2, kOpen, 4}),
                     Input("image", kUInt8, {kOpen, 3, kOpen, kOpen}), Input("rate", kInt64, {})};
-  CHECK(Shapes({}) == "[1,128][2,1,4][1,3,224,224][]");
-  CHECK(Said("input \"audio\" is f32[?,?]; using [1,128]"));
+  CHECK(Shapes({}) == "[1,256][2,1,4][1,3,224,224][]");
+  CHECK(Said("input \"audio\" is f32[?,?]; using [1,256]"));
 
   network.inputs = {Input("ids", kInt64, {kOpen, kOpen}), Input("mask", kInt64, {kOpen, kOpen})};
+  CHECK(Shapes({}) == "[1,128][1,128]");
   CHECK(Shapes({.shapes = {"mask=2x7"}}) == "[2,7][2,7]");
   CHECK(Said("like \"mask\""));
 
