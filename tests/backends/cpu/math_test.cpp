@@ -64,7 +64,9 @@ TEST_CASE("The vector functions are within their stated errors") {
     for (const Subject& table : Tables()) {
       INFO(table.name << ": " << function.op);
       const Array y = Observe(table, {function.op, {x}}, {}).outputs[0];
-      CHECK(Difference(y.As(DataType::kFloat64), expected, function.bound) == std::string());
+      const std::string difference = Difference(y.As(DataType::kFloat64), expected, function.bound);
+      INFO(difference);
+      CHECK(difference.empty());
     }
   }
 }

@@ -144,7 +144,9 @@ void CheckKernel(std::string_view kernel, const Node& node, const Variant& varia
     CHECK(seen.kernel == std::string(kernel) + table.name.substr(table.name.find('.')));
     CHECK(seen.state_bytes <= kMostStateBytes);
     for (size_t i = 0; i < expected.size(); ++i) {
-      CHECK(Difference(seen.outputs[i], expected[i], tolerance) == std::string());
+      const std::string difference = Difference(seen.outputs[i], expected[i], tolerance);
+      INFO(difference);
+      CHECK(difference.empty());
     }
   }
 }
