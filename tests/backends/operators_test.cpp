@@ -66,8 +66,9 @@ std::string FirstFault(const Subject& subject, const Node& node, const std::vect
 void CheckNode(const std::vector<Subject>& subjects, const Node& node, const std::vector<Array>& expected,
                Tolerance tolerance) {
   for (const Subject& subject : subjects) {
-    INFO(subject.name << ": " << Describe(node));
-    CHECK(FirstFault(subject, node, expected, tolerance) == std::string());
+    const std::string fault = FirstFault(subject, node, expected, tolerance);
+    INFO(subject.name << ": " << Describe(node) << ": " << fault);
+    CHECK(fault.empty());
   }
 }
 
