@@ -81,7 +81,7 @@ def small_cases() -> list[Case]:
     ]
     faces = [{"input": _pictures([photo], 240, 320) / 128 - 1} for photo in photos]
     frames = [(1, 320, 320), (2, 96, 160), (1, 480, 640), (1, 32, 32)]
-    lines = [(1, 48, 192), (3, 48, 320), (2, 64, 101), (1, 48, 48)]
+    lines = [(1, 48, 192), (3, 48, 320), (2, 32, 101), (1, 64, 48)]
     scenes = [{"input": _pictures(photos[:batch], height, width)} for batch, height, width in frames]
     texts = [{"x": _pictures(photos[:batch], height, width) / 128 - 1} for batch, height, width in lines]
     silero = folder / "silero_vad.onnx"

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "backends/cpu/workload.hpp"
 
@@ -24,6 +25,8 @@ struct Loop {
   }
 };
 
+/// Build it in Plan(), since it allocates. Most nests are empty once a kernel has taken its loops, which
+/// keeps plans small.
 template <size_t N>
 class LoopNest {
  public:
@@ -34,27 +37,26 @@ class LoopNest {
     }
     Offsets<N> end{};
     loop.Advance(end, loop.size);
-    if (depth_ > 0 && loops_[depth_ - 1].strides == end) {
-      loops_[depth_ - 1] = {loops_[depth_ - 1].size * loop.size, loop.strides};
+    if (!loops_.empty() && loops_.back().strides == end) {
+      loops_.back() = {loops_.back().size * loop.size, loop.strides};
     } else {
-      loops_[depth_++] = loop;
+      loops_.push_back(loop);
     }
   }
 
   const Loop<N>* begin() const { return loops_.data(); }
-  const Loop<N>* end() const { return loops_.data() + depth_; }
-  size_t Depth() const { return depth_; }
+  const Loop<N>* end() const { return loops_.data() + Depth(); }
+  size_t Depth() const { return loops_.size(); }
   /// A loop of one step if there is none.
-  Loop<N> Innermost() const { return depth_ > 0 ? loops_[depth_ - 1] : Loop<N>(); }
+  Loop<N> Innermost() const { return loops_.empty() ? Loop<N>() : loops_.back(); }
 
   /// Removes one of the loops.
   Loop<N> Take(const Loop<N>* position) {
     const Loop<N> loop = *position;
-    std::copy(position + 1, end(), loops_.data() + (position - begin()));
-    --depth_;
+    loops_.erase(loops_.begin() + (position - begin()));
     return loop;
   }
-  Loop<N> TakeInnermost() { return depth_ > 0 ? Take(end() - 1) : Loop<N>(); }
+  Loop<N> TakeInnermost() { return loops_.empty() ? Loop<N>() : Take(end() - 1); }
 
   int64_t Steps() const {
     int64_t steps = 1;
@@ -66,15 +68,14 @@ class LoopNest {
 
   Offsets<N> OffsetsAt(int64_t step) const {
     Offsets<N> offsets{};
-    for (size_t level = depth_; step > 0 && level-- > 0; step /= loops_[level].size) {
+    for (size_t level = Depth(); step > 0 && level-- > 0; step /= loops_[level].size) {
       loops_[level].Advance(offsets, step % loops_[level].size);
     }
     return offsets;
   }
 
  private:
-  std::array<Loop<N>, kMaxRank> loops_;
-  size_t depth_ = 0;
+  std::vector<Loop<N>> loops_;
 };
 
 template <class... Tensors>

@@ -48,7 +48,7 @@ struct MemoryRequirement {
 
 struct MemoryUsage {
   size_t working_bytes = 0;  ///< Held now, over all backends, a caller's buffer aside. Free() returns these.
-  size_t plan_bytes = 0;     ///< The cached plans, which survive Free().
+  size_t plan_bytes = 0;     ///< Roughly, the cached plans, which survive Free().
 };
 
 /// A copy that the plan makes for a workload: between memory spaces, or within one to make a view dense.

@@ -26,7 +26,7 @@ using SlotId = int32_t;
 inline constexpr SlotId kNoSlot = -1;
 
 /// Indexes Program::spaces.
-using SpaceId = uint32_t;
+using SpaceId = uint16_t;
 inline constexpr SpaceId kHostSpace = 0;
 
 /// A memory space, and the backend that copies within it.
@@ -45,10 +45,10 @@ inline constexpr BlockId kNoBlock = -1;
 struct PlacedTensor : PlannedTensor {
   BlockId block = kNoBlock;
   SpaceId space = kHostSpace;
-  int64_t offset = 0;  ///< Bytes from the start of the block.
   /// A slice that may be dense with these shapes, but would not be with smaller ones. It is planned as if it
   /// were not, or the plan for the largest shapes would lack the copies that the others need.
   bool may_have_gaps = false;
+  int64_t offset = 0;  ///< Bytes from the start of the block.
 
   bool CountsAsDense() const { return !may_have_gaps && IsDense(); }
 };

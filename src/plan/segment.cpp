@@ -35,7 +35,8 @@ size_t Segment::Bytes() const {
                  BytesOf(blocks) + BytesOf(origins) + tensors.size() * sizeof(PlacedTensor) +
                  BytesOf(callers_tensors) + BytesOf(launches) + BytesOf(steps) + BytesOf(errors);
   for (const Call& call : calls) {
-    bytes += sizeof(Call) + call.operands.capacity() * sizeof(void*) + call.execution.second.state_bytes;
+    bytes += sizeof(Call) + call.tensors.inputs.size_bytes() + call.tensors.outputs.size_bytes() +
+             call.execution.second.state_bytes;
   }
   return bytes;
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -49,7 +50,7 @@ struct Frontier {
 
 /// One workload or copy with its tensors. Views and shape arithmetic have one too, which is never launched.
 struct Call {
-  std::vector<const PlannedTensor*> operands;
+  std::unique_ptr<const PlannedTensor*[]> operands;  ///< What `tensors` points to.
   WorkingMemDescriptor tensors;
   std::pair<BackendId, ExecutionData> execution;
   uint32_t workload_index = 0;

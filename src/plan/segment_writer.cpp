@@ -69,8 +69,8 @@ const PlacedTensor* SegmentWriter::NewView(const PlacedTensor& base, const Shape
   return Store({{base.type, shape, layout.strides, data},
                 base.block,
                 base.space,
-                base.offset + offset,
-                base.may_have_gaps || may_leave_gaps});
+                base.may_have_gaps || may_leave_gaps,
+                base.offset + offset});
 }
 
 const PlacedTensor* SegmentWriter::DenseIn(const PlacedTensor* tensor, SpaceId space) {
@@ -108,11 +108,10 @@ void SegmentWriter::Copy(const PlacedTensor* from, const PlacedTensor* to) {
 Call& SegmentWriter::Describe(std::span<const PlacedTensor* const> inputs,
                               std::span<const PlacedTensor* const> outputs, std::string_view kernel) {
   Call& call = segment_.calls.emplace_back();
-  call.operands.reserve(inputs.size() + outputs.size());
-  call.operands.assign(inputs.begin(), inputs.end());
-  call.operands.insert(call.operands.end(), outputs.begin(), outputs.end());
-  call.tensors = {std::span(call.operands).first(inputs.size()),
-                  std::span(call.operands).last(outputs.size())};
+  call.operands = std::make_unique<const PlannedTensor*[]>(inputs.size() + outputs.size());
+  const PlannedTensor** first_output = std::ranges::copy(inputs, call.operands.get()).out;
+  std::ranges::copy(outputs, first_output);
+  call.tensors = {{call.operands.get(), inputs.size()}, {first_output, outputs.size()}};
   call.execution.second.kernel = kernel;
   call.workload_index = static_cast<uint32_t>(workload_index_);
   return call;
@@ -126,7 +125,8 @@ void SegmentWriter::Launch(Call& call, const IWorkload& workload, SpaceId space)
     call.scratch =
         layout_.Add({.space = space, .bytes = data.scratch_bytes}, (instruction_ << kRoleBits) + role);
   }
-  for (const PlannedTensor* operand : call.operands) {
+  const std::span operands(call.operands.get(), call.tensors.inputs.size() + call.tensors.outputs.size());
+  for (const PlannedTensor* operand : operands) {
     if (operand != nullptr) {
       layout_.Use(static_cast<const PlacedTensor*>(operand)->block);
     }

@@ -17,8 +17,12 @@ int64_t Extent(const WindowAxis& axis) {
   return CheckedMultiply(axis.kernel - 1, axis.dilation) + 1;
 }
 
+bool IsPool(const Attributes& attributes) {
+  return attributes.Find("ceil_mode") != nullptr;
+}
+
 bool IsCeilMode(const Attributes& attributes) {
-  return attributes.Find("ceil_mode") != nullptr && attributes.Int("ceil_mode") != 0;
+  return IsPool(attributes) && attributes.Int("ceil_mode") != 0;
 }
 
 /// What the attributes alone say of one of `rank` spatial axes.
@@ -44,10 +48,13 @@ WindowAxis Resolve(const Attributes& attributes, WindowAxis axis, int64_t input)
     return axis;
   }
   const int64_t padded = CheckedAdd(input, axis.pad_begin + axis.pad_end);
-  const int64_t room = CheckedAdd(padded - Extent(axis), IsCeilMode(attributes) ? axis.stride - 1 : 0);
+  // ONNX's shape inference rounds towards zero, so a pool that overhangs a short axis has one window all the
+  // same.
+  const bool rounds_up = IsCeilMode(attributes) || (IsPool(attributes) && padded < Extent(axis));
+  const int64_t room = CheckedAdd(padded - Extent(axis), rounds_up ? axis.stride - 1 : 0);
   Require(room >= 0, "a window of {} does not fit in an axis of {}, padding included", Extent(axis), padded);
   axis.output = room / axis.stride + 1;
-  if (IsCeilMode(attributes) && (axis.output - 1) * axis.stride >= input + axis.pad_begin) {
+  if (rounds_up && (axis.output - 1) * axis.stride >= input + axis.pad_begin) {
     --axis.output;
   }
   return axis;

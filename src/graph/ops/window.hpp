@@ -19,7 +19,7 @@ struct WindowAxis {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t pad_begin = 0;
-  int64_t pad_end = 0;  ///< With `ceil_mode` the last window may reach past this too.
+  int64_t pad_end = 0;  ///< A pool's last window may reach past this too.
 };
 
 /// Depth, height and width. An operator with fewer spatial axes has trivial ones in front.
