@@ -32,7 +32,7 @@ using Factory = std::unique_ptr<IWorkload> (*)(const Offer& offer);
 // The first that takes a node has it.
 constexpr Factory kFloatFactories[] = {CreateMatMul, CreateDepthwise,   CreateConv,   CreatePool,
                                        CreateLstm,   CreateElementwise, CreateReduce, CreateNormalization};
-constexpr Factory kMovementFactories[] = {CreateConcat, CreateGather, CreatePad, CreateResize};
+constexpr Factory kOtherFactories[] = {CreateConcat, CreateGather, CreatePad, CreateResize, CreateScalar};
 
 std::unique_ptr<IWorkload> OfferTo(std::span<const Factory> factories, const Offer& offer) {
   for (const Factory factory : factories) {
@@ -55,7 +55,7 @@ class Backend final : public IBackend {
     std::unique_ptr<IWorkload> workload =
         type == DataType::kFloat32 ? OfferTo(kFloatFactories, offer) : nullptr;
     if (workload == nullptr && BitsOf(type) % 8 == 0) {
-      return OfferTo(kMovementFactories, offer);
+      return OfferTo(kOtherFactories, offer);
     }
     return workload;
   }

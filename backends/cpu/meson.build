@@ -12,6 +12,7 @@ library_sources += files(
   'pad.cpp',
   'reduce.cpp',
   'resize.cpp',
+  'scalar.cpp',
   'window.cpp',
   'workload.cpp',
 )

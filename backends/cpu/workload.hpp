@@ -52,6 +52,7 @@ std::unique_ptr<IWorkload> CreateConcat(const Offer& offer);
 std::unique_ptr<IWorkload> CreateGather(const Offer& offer);
 std::unique_ptr<IWorkload> CreatePad(const Offer& offer);
 std::unique_ptr<IWorkload> CreateResize(const Offer& offer);
+std::unique_ptr<IWorkload> CreateScalar(const Offer& offer);
 
 std::unique_ptr<IWorkload> CreateStridedCopy(const Kernels& kernels);
 

@@ -24,7 +24,7 @@ GuardedBuffer::GuardedBuffer(size_t size, bool flush_at_start, std::byte poison)
   void* mapping = mmap(nullptr, rounded + 2 * page_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   PLAIT_ASSERT(mapping != MAP_FAILED);
   accessible_ = {static_cast<std::byte*>(mapping) + page_, rounded};
-  PLAIT_ASSERT(mprotect(accessible_.data(), rounded, PROT_READ | PROT_WRITE) == 0);
+  PLAIT_ASSERT(rounded == 0 || mprotect(accessible_.data(), rounded, PROT_READ | PROT_WRITE) == 0);
   std::memset(accessible_.data(), static_cast<int>(poison), rounded);
   buffer_ = flush_at_start ? accessible_.first(size) : accessible_.last(size);
 }

@@ -364,7 +364,7 @@ constexpr Sweep kSweeps[] = {
     {"unary", Unary, 120},
     {"binary", Binary, 120},
     {"Where", Where, 20},
-    {"Cast", Cast, 40},
+    {"Cast", Cast, 150},
     {"Concat", Concat, 30},
     {"Gather", Gather, 30},
     {"Pad", Pad, 50},

@@ -13,10 +13,17 @@ extern const Kernels kKernels;
 namespace plait::test {
 namespace {
 
+bool IsCommon(DataType type) {
+  using enum DataType;
+  return type == kFloat32 || type == kInt64 || type == kInt32 || type == kUInt8 || type == kBool;
+}
+
 bool MustTake(const Node& node, const Variant& /*variant*/) {
   constexpr auto kMovement = std::to_array<std::string_view>({"Concat", "Gather", "Pad", "Resize"});
-  constexpr auto kLeftToRef =
-      std::to_array<std::string_view>({"Equal", "Less", "LessOrEqual", "Where", "Cast", "Range", "NonZero"});
+  constexpr auto kOfCommonTypes =
+      std::to_array<std::string_view>({"Equal", "Less", "LessOrEqual", "Where", "Not", "And", "Or", "Xor"});
+  constexpr auto kOfIntegers = std::to_array<std::string_view>({"Add", "Sub", "Mul"});
+  constexpr auto kLeftToRef = std::to_array<std::string_view>({"Range", "NonZero"});
   const auto is_one_of = [&](const auto& ops) {
     return std::find(ops.begin(), ops.end(), node.op) != ops.end();
   };
@@ -24,6 +31,15 @@ bool MustTake(const Node& node, const Variant& /*variant*/) {
   const AttributeValue* mode = node.attributes.Find("mode");
   const bool is_linear = mode != nullptr && *mode == AttributeValue("linear");
   if (node.op == kCopy || (is_one_of(kMovement) && !is_linear && BitsOf(type) % 8 == 0)) {
+    return true;
+  }
+  if (is_one_of(kOfCommonTypes)) {
+    return IsCommon(node.inputs.back()->type);
+  }
+  if (node.op == "Cast") {
+    return IsCommon(type) && IsCommon(static_cast<DataType>(node.attributes.Int("to")));
+  }
+  if (is_one_of(kOfIntegers) && (type == DataType::kInt64 || type == DataType::kInt32)) {
     return true;
   }
   return type == DataType::kFloat32 && !is_one_of(kLeftToRef) &&
