@@ -1,4 +1,8 @@
 // How the importer reads names, order, tensors and external data, and what it refuses.
+#include <cmath>
+
+#include <plait/runtime.hpp>
+
 #include "formats/files.hpp"
 #include "formats/onnx_writer.hpp"
 #include "graph/graph.hpp"
@@ -97,6 +101,29 @@ TEST_CASE("every missing operator is listed at once") {
                                .Node("If", {"x"}, {"y"}, {{"then_branch", branch}, {"else_branch", branch}});
   CheckError(kUnsupported,
              {R"(supported: Warp (node "a"), Weft (node "inner"), com.example.Relu (node "c"))"},
+             [&] { graph.Import(); });
+}
+
+TEST_CASE("Softplus keeps its negative tail") {
+  const Model model =
+      WithInput({3}).Node("Softplus", {"x"}, {"s"}).Node("Log", {"s"}, {"y"}).Output("y").Import();
+  const auto runtime = IRuntime::Create();
+  const std::vector<float> x = {-15, -17, -60};
+  const std::array inputs = {TensorView::Of("x", {3}, x)};
+  const std::vector<Tensor> y =
+      runtime->Execute(*runtime->CreateWorkingMemHandle(runtime->LoadNetwork(model)), inputs);
+  for (size_t i = 0; i < x.size(); ++i) {
+    CHECK(std::abs(y[0].As<float>()[i] - x[i]) < 1e-5);
+  }
+}
+
+TEST_CASE("unsupported forms are listed with the missing operators, even behind one another") {
+  const GraphProto graph = WithInput({1, 1, 4})
+                               .Node("Resize", {"x"}, {"a"}, {{"mode", "cubic"}})
+                               .Node("Warp", {"a"}, {"b"})
+                               .Node("Relu", {"b"}, {"y"}, {{"gain", 2.0}})
+                               .Output("y");
+  CheckError(kUnsupported, {R"(Warp (node "b"))", R"(mode "cubic")", R"(attribute "gain")"},
              [&] { graph.Import(); });
 }
 

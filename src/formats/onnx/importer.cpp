@@ -40,19 +40,19 @@ void FindMissingOperators(const GraphProto& graph, std::map<std::string, std::st
   }
 }
 
-void CheckSupported(const ModelProto& model) {
-  if (!model.graph) {
-    Fail(ErrorCode::kMalformedModel,
-         "the ONNX file has no graph; it may be cut short, or hold only a tensor");
-  }
+std::vector<std::string> DescribeMissingOperators(const GraphProto& graph) {
   std::map<std::string, std::string_view> missing;
-  FindMissingOperators(*model.graph, missing);
-  if (!missing.empty()) {
-    const auto describe = [](const auto& entry) {
-      return Format("{} (node {})", entry.first, Quote(entry.second));
-    };
-    Fail(ErrorCode::kUnsupported, "these ONNX operators are not supported: {}", Join(missing, describe));
+  FindMissingOperators(graph, missing);
+  if (missing.empty()) {
+    return {};
   }
+  const auto describe = [](const auto& entry) {
+    return Format("{} (node {})", entry.first, Quote(entry.second));
+  };
+  return {Format("these ONNX operators are not supported: {}", Join(missing, describe))};
+}
+
+void CheckOpset(const ModelProto& model) {
   if (!model.opset) {
     Fail(ErrorCode::kMalformedModel, "the ONNX file names no opset; it may be cut short");
   }
@@ -72,30 +72,83 @@ auto At(std::string_view kind, std::string_view name, const Action& action) {
 }
 
 /// A primitive that fails has named the node already, but with its own operator, which the file may not have.
-[[noreturn]] void RethrowAt(const NodeProto& node, const Error& error) {
+Error ErrorAt(const NodeProto& node, const Error& error) {
   const std::string start = Format("node {} (", Quote(node.name));
   const std::string_view message = error.what();
   if (!message.starts_with(start)) {
-    Rethrow(error, Describe(node));
+    return {error.Code(), Format("{}: {}", Describe(node), message)};
   }
   const std::string_view rest = message.substr(start.size());
   const bool is_same = rest.substr(0, rest.find_first_of(",)")) == node.op_type;
-  Fail(error.Code(), "{}{}{}", start, is_same ? "" : OperatorName(node) + ", as ", rest);
+  return {error.Code(), Format("{}{}{}", start, is_same ? "" : OperatorName(node) + ", as ", rest)};
 }
 
 }  // namespace
 
 Model Import(const std::string& name, const SharedBytes& file, const std::filesystem::path& data_folder) {
   ModelProto model = ParseModel({reinterpret_cast<const char*>(file.data.get()), file.size});
-  CheckSupported(model);
+  if (!model.graph) {
+    Fail(ErrorCode::kMalformedModel,
+         "the ONNX file has no graph; it may be cut short, or hold only a tensor");
+  }
   ResolveNames(*model.graph);
-  return Importer(name, *model.opset, {file, data_folder}).ImportModel(model);
+  return Importer(name, model.opset.value_or(0), {file, data_folder}).ImportModel(model);
 }
 
 Importer::Importer(std::string name, int64_t opset, TensorSource source)
     : opset_(opset), source_(std::move(source)), builder_(std::move(name)) {}
 
 Model Importer::ImportModel(const ModelProto& model) {
+  refusals_ = DescribeMissingOperators(*model.graph);
+  try {
+    CheckOpset(model);
+    ImportAll(model);
+  } catch (const Error& error) {
+    Refuse(error);
+  }
+  if (!refusals_.empty()) {
+    Fail(ErrorCode::kUnsupported, "{}", Join(refusals_, std::identity(), "\n  "));
+  }
+  return builder_.Build();
+}
+
+void Importer::Refuse(const Error& error) {
+  constexpr size_t kMostRefusals = 100;
+  // After the first refusal, other errors may be due to a value that stands in.
+  if (error.Code() != ErrorCode::kUnsupported && refusals_.empty()) {
+    throw Error(error);
+  }
+  if (error.Code() == ErrorCode::kUnsupported && refusals_.size() < kMostRefusals &&
+      std::ranges::count(refusals_, error.what()) == 0) {
+    refusals_.emplace_back(error.what());
+  }
+}
+
+Value Importer::Unknown(DataType element) {
+  const Value one = builder_.Scalar(1, DataType::kInt64);
+  const Value sizes = builder_.Op("Range", {one, builder_.Op("Neg", {one}), one});
+  return builder_.Op("Reshape", {builder_.Scalar(0, element), sizes});
+}
+
+void Importer::ImportOrRefuse(const NodeProto& proto) {
+  const size_t depth = scopes_.size();
+  try {
+    if (FindOperator(proto) != nullptr) {
+      return ImportNode(proto);
+    }
+  } catch (const Error& error) {
+    scopes_.resize(depth);
+    Refuse(ErrorAt(proto, error));
+  }
+  const bool has_input = !proto.inputs.empty() && !proto.inputs[0].empty();
+  const Value unknown =
+      Unknown(has_input ? builder_.TypeOf(Find(proto.inputs[0])).element : DataType::kFloat32);
+  for (const std::string_view output : proto.outputs) {
+    scopes_.back()[output] = unknown;
+  }
+}
+
+void Importer::ImportAll(const ModelProto& model) {
   Values inputs;
   for (const ValueInfoProto& input : model.graph->inputs) {
     const ValueType type = At("input", input.name, [&] { return DeclaredType(input); });
@@ -112,7 +165,6 @@ Model Importer::ImportModel(const ModelProto& model) {
   for (const auto& [key, text] : model.metadata) {
     builder_.SetMetadata(std::string(key), std::string(text));
   }
-  return builder_.Build();
 }
 
 Values Importer::ImportGraph(const GraphProto& graph, const Values& inputs) {
@@ -120,7 +172,7 @@ Values Importer::ImportGraph(const GraphProto& graph, const Values& inputs) {
     Fail(ErrorCode::kMalformedModel, "its graph must have {} inputs, and has {}", inputs.size(),
          graph.inputs.size());
   }
-  // An error ends the whole import, so this scope need not be closed on one.
+  // After an error, the node that holds this graph closes the scope.
   scopes_.emplace_back();
   for (size_t index = 0; index < inputs.size(); ++index) {
     scopes_.back()[graph.inputs[index].name] = inputs[index];
@@ -129,11 +181,7 @@ Values Importer::ImportGraph(const GraphProto& graph, const Values& inputs) {
     scopes_.back()[tensor.name] = At("initializer", tensor.name, [&] { return Constant(tensor); });
   }
   for (const NodeProto& node : graph.nodes) {
-    try {
-      ImportNode(node);
-    } catch (const Error& error) {
-      RethrowAt(node, error);
-    }
+    ImportOrRefuse(node);
   }
   Values outputs;
   std::vector<ValueType> types;

@@ -42,12 +42,18 @@ class Importer {
  private:
   using Scope = std::unordered_map<std::string_view, Value>;
 
+  void ImportAll(const ModelProto& model);
   void ImportNode(const NodeProto& proto);
+  /// Notes what a node lacks and stands in for its outputs, so that the nodes after it are looked at too.
+  void ImportOrRefuse(const NodeProto& proto);
+  void Refuse(const Error& error);
+  Value Unknown(DataType element);
 
   int64_t opset_;
   TensorSource source_;
   GraphBuilder builder_;
   std::vector<Scope> scopes_;
+  std::vector<std::string> refusals_;
   std::unordered_map<const GraphProto*, std::vector<ValueType>> output_types_;
 };
 

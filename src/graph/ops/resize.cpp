@@ -109,19 +109,25 @@ ResizeMap::ResizeMap(const Attributes& attributes, const WorkingMemDescriptor& t
     for (size_t i = 0; i < axes.Rank(); ++i) {
       axes_[axes[i]].numerator = LoadFloat(scales.type, scales.data, static_cast<int64_t>(i));
       axes_[axes[i]].denominator = 1;
+      axes_[axes[i]].is_given = true;
     }
   }
 }
 
-double ResizeMap::Source(const Axis& axis, double position) const {
-  const auto input = static_cast<double>(axis.input);
-  const auto output = static_cast<double>(axis.output);
-  const double half_pixel = ((2 * position + 1) * axis.denominator - axis.numerator) / (2 * axis.numerator);
+template <class Real>
+Real ResizeMap::Source(const Axis& axis, Real position) const {
+  const auto input = static_cast<Real>(axis.input);
+  const auto output = static_cast<Real>(axis.output);
+  const auto unscale = [&](Real length) {
+    return length * static_cast<Real>(axis.denominator) / static_cast<Real>(axis.numerator);
+  };
+  constexpr Real kHalf = 0.5;
+  const Real half_pixel = unscale(position + kHalf) - kHalf;
   switch (coordinates_) {
     case Coordinates::kHalfPixel:
       return half_pixel;
     case Coordinates::kHalfPixelSymmetric:
-      return half_pixel + (input - output * axis.denominator / axis.numerator) / 2;
+      return half_pixel + (input - unscale(output)) / 2;
     case Coordinates::kPytorchHalfPixel:
       return axis.output > 1 ? half_pixel : 0;
     case Coordinates::kAlignCorners:
@@ -129,7 +135,7 @@ double ResizeMap::Source(const Axis& axis, double position) const {
     case Coordinates::kAsymmetric:
       break;
   }
-  return position * axis.denominator / axis.numerator;
+  return unscale(position);
 }
 
 double ResizeMap::Round(double source) const {
@@ -148,8 +154,11 @@ double ResizeMap::Round(double source) const {
 
 ResizeTap ResizeMap::Tap(size_t axis, int64_t output_position) const {
   const Axis& sizes = axes_[axis];
-  const double source = std::clamp(Source(sizes, static_cast<double>(output_position)), 0.0,
-                                   static_cast<double>(sizes.input - 1));
+  // Linear weights change smoothly, so they gain nothing from the narrower type.
+  const double unclamped = sizes.is_given && !linear_ && !IsIdentity(axis)
+                               ? Source(sizes, static_cast<float>(output_position))
+                               : Source(sizes, static_cast<double>(output_position));
+  const double source = std::clamp(unclamped, 0.0, static_cast<double>(sizes.input - 1));
   const auto low = static_cast<int64_t>(linear_ ? source : Round(source));
   const double weight = linear_ ? source - static_cast<double>(low) : 0;
   return {low, weight > 0 ? low + 1 : low, weight};

@@ -30,15 +30,19 @@ class ResizeMap {
   enum class Coordinates { kHalfPixel, kHalfPixelSymmetric, kPytorchHalfPixel, kAlignCorners, kAsymmetric };
   enum class Rounding { kPreferFloor, kPreferCeil, kFloor, kCeil };
 
-  /// The scale is kept as a fraction, so that positions exactly between two inputs stay exact.
+  /// A scale that follows from sizes is kept as a fraction, so that positions exactly between two inputs stay
+  /// exact. One that is given is applied in f32, as in training: position 1 at the scale 1.0f / 3 must
+  /// read 3.
   struct Axis {
     int64_t input = 1;
     int64_t output = 1;
     double numerator = 1;
     double denominator = 1;
+    bool is_given = false;
   };
 
-  double Source(const Axis& axis, double position) const;
+  template <class Real>
+  Real Source(const Axis& axis, Real position) const;
   double Round(double source) const;
 
   std::array<Axis, kMaxRank> axes_;

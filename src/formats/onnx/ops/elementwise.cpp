@@ -126,10 +126,19 @@ Values Selu(Node& node) {
   return {Times(node, ExponentialLinear(node, node.Float("alpha", kAlpha), 1), node.Float("gamma", kGamma))};
 }
 
-/// log(1 + exp(x)), in a form that does not overflow.
+/// log(1 + x). The quotient makes up for what the sum rounds away, which for a small x is all of it.
+Value LogOnePlus(Node& node, Value x) {
+  const Value one = node.Like(1, x);
+  const Value sum = node.Op("Add", {x, one});
+  const Value correction = node.Op("Div", {x, node.Op("Sub", {sum, one})});
+  return node.Op("Where",
+                 {node.Op("Equal", {sum, one}), x, node.Op("Mul", {node.Op("Log", {sum}), correction})});
+}
+
+/// log(1 + exp(x)), in a form that neither overflows nor loses its tail.
 Value Softplus(Node& node, Value x) {
   const Value decay = node.Op("Exp", {node.Op("Neg", {node.Op("Abs", {x})})});
-  return node.Op("Add", {node.Op("Relu", {x}), node.Op("Log", {node.Op("Add", {decay, node.Like(1, x)})})});
+  return node.Op("Add", {node.Op("Relu", {x}), LogOnePlus(node, decay)});
 }
 
 Values Mish(Node& node) {
