@@ -76,8 +76,10 @@ class PLAIT_API IWorkingMemHandle {
   /// handle.
   virtual MemoryUsage GetMemoryUsage() const = 0;
 
-  /// Takes the working memory for these shapes, after which smaller ones run without growing it. Without this
-  /// call, runs take what they need. A failure leaves the handle unallocated.
+  /// Takes the working memory for these shapes, after which smaller ones run without growing it, unless the
+  /// graph does other work for them (see docs/embedding.md). Without this call, runs take what they need. If
+  /// the memory is refused, the handle is left unallocated, unless it was prepared for real time. Shapes that
+  /// do not fit the network or the caller's buffer change nothing.
   virtual void Allocate(const InputShapes& largest = {}) = 0;
   /// Works in `buffer` instead of host memory of its own, until Free(). The buffer is aligned to
   /// kMemoryAlignment, and a run that needs more than it holds fails with ErrorCode::kOutOfMemory.

@@ -198,21 +198,23 @@ std::vector<Slot> Settle(const NetworkInfo& network, const InputOptions& options
 
 template <class T>
 Tensor Filled(const Slot& slot, T value) {
-  const std::vector<T> values(slot.shape->Elements(), value);
   return Within(slot.Label(), [&] {
-    return CastExactly(TensorView::Of(slot.info->name, *slot.shape, values), slot.info->type.element);
+    Tensor values(slot.info->name, DataTypeOf<T>(), *slot.shape);
+    std::ranges::fill(values.As<T>(), value);
+    return CastExactly(values.View(), slot.info->type.element);
   });
 }
 
 /// Integers are 0 or 1, which suits a mask and any table that they index. Floats are from 0 to 1.
 Tensor Random(const Slot& slot, std::mt19937_64& engine) {
   const DataType type = slot.info->type.element;
-  std::vector<float> values(slot.shape->Elements());
-  for (float& value : values) {
+  Tensor values =
+      Within(slot.Label(), [&] { return Tensor(slot.info->name, DataType::kFloat32, *slot.shape); });
+  for (float& value : values.As<float>()) {
     value =
         IsFloat(type) ? static_cast<float>(engine() >> 40) * 0x1p-24F : static_cast<float>(engine() >> 63);
   }
-  return Cast(TensorView::Of(slot.info->name, *slot.shape, values), type);
+  return Cast(values.View(), type);
 }
 
 }  // namespace

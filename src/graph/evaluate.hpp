@@ -10,6 +10,11 @@
 
 namespace plait {
 
+/// Whether the error says that a node cannot work on its inputs, which matters only if a run reaches it.
+inline bool IsRefusal(const Error& error) {
+  return error.Code() == ErrorCode::kInvalidArgument || error.Code() == ErrorCode::kUnsupported;
+}
+
 /// Offers a node to a backend. Null if it declines.
 std::unique_ptr<IWorkload> CreateWorkload(const IBackend& backend, const Graph& graph, const GraphNode& node,
                                           ILoadContext& context);

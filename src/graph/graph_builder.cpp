@@ -94,10 +94,9 @@ class GraphBuilder::Impl {
   }
 
   /// Starts a new model, for which the values of the old one are not valid.
-  ModelData Take() {
-    ModelData model = std::exchange(model_, ModelData{.name = model_.name});
-    model.graph = std::exchange(scopes_.front(), Scope{.id = next_id_++}).graph;
-    return model;
+  void Restart() {
+    model_ = ModelData{.name = model_.name};
+    scopes_.front() = Scope{.id = next_id_++};
   }
 
  private:
@@ -124,14 +123,16 @@ class GraphBuilder::Impl {
   size_t DepthOf(Value value) const {
     const auto scope = std::ranges::find(scopes_, value.graph, &Scope::id);
     if (scope == scopes_.end() || value.index < 0 || value.index >= std::ssize(scope->graph.values)) {
-      Fail(ErrorCode::kInvalidArgument, "a value is empty, or belongs to a graph that is finished");
+      Fail(ErrorCode::kInvalidArgument,
+           "a value is empty, or belongs to another builder or to a graph that is finished");
     }
     return static_cast<size_t>(scope - scopes_.begin());
   }
 
   ModelData model_;
   std::deque<Scope> scopes_;
-  int32_t next_id_ = 0;
+  // Each builder numbers its graphs from a start of its own, so that another builder's value is noticed.
+  int32_t next_id_ = static_cast<int32_t>(reinterpret_cast<uintptr_t>(this) * 0x9e3779b97f4a7c15 >> 34);
 };
 
 GraphBuilder::GraphBuilder(std::string name) : impl_(std::make_unique<Impl>(std::move(name))) {}
@@ -262,8 +263,10 @@ std::optional<std::vector<int64_t>> GraphBuilder::IntsOf(Value value) const {
 Model GraphBuilder::Build() {
   impl_->RequireOutermost("Build");
   const os::FloatModeScope float_mode;
-  auto model = std::make_shared<ModelData>(impl_->Take());
+  auto model = std::make_shared<ModelData>(impl_->Data());
+  model->graph = impl_->Current();
   VerifyAndInfer(*model);
+  impl_->Restart();
   return Model(std::move(model));
 }
 

@@ -86,12 +86,9 @@ void InferIf(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t depth) 
 bool Widen(std::vector<ValueType>& carried, const Graph& body) {
   bool changed = false;
   for (size_t i = 0; i < carried.size(); ++i) {
-    const ValueType& next = OutputType(body, i + 1);
-    ValueType wider = Either(carried[i], next, i);
+    ValueType wider = Either(carried[i], OutputType(body, i + 1), i);
     if (carried[i].dims && !wider.dims) {
-      // Each plan checks the rank, so it can be relied on where the body leaves it unknown.
-      Require(!next.dims, "carried value {} changes its rank, from {} to {}", i, ToString(carried[i]),
-              ToString(next));
+      // A plan refuses a round that changes the rank, so it can be relied on.
       wider.dims = UnknownDims(carried[i].dims->size());
     }
     changed = changed || wider != carried[i];
@@ -123,7 +120,7 @@ void InferLoop(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t depth
     InferBody(graph, std::span(node.inputs).subspan(1 + carried.size()), body, symbols, depth);
     ++round;
   } while (Widen(carried, body));
-  CheckCondition(OutputType(body, 0));
+  CheckCondition({.element = OutputType(body, 0).element});
   for (size_t i = 0; i < carried.size(); ++i) {
     assign(graph.values[node.outputs[i]], carried[i]);
   }
@@ -139,6 +136,12 @@ std::optional<Dims> ContentsOf(const GraphValue& value) {
   return ContentsOf(InferInputOf(value));
 }
 
+void RethrowAtLoad(const Error& error, std::string_view where) {
+  const ErrorCode code =
+      error.Code() == ErrorCode::kInvalidArgument ? ErrorCode::kMalformedModel : error.Code();
+  Fail(code, "{}: {}", where, error.what());
+}
+
 void CheckCondition(const ValueType& type) {
   const auto could_be_one = [](Dim dim) { return dim == 1 || !dim.IsKnown(); };
   if (type.element != DataType::kBool || (type.dims && !std::ranges::all_of(*type.dims, could_be_one))) {
@@ -151,12 +154,12 @@ void InferNode(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t depth
     if (!node.op->Is(kControlFlow)) {
       return InferPlain(graph, node, symbols, depth);
     }
-    CheckCondition(graph.values[node.inputs[0]].type);
+    // In a graph that may never run, the condition's shape is left for a plan to check.
+    const ValueType& condition = graph.values[node.inputs[0]].type;
+    CheckCondition(depth == 0 ? condition : ValueType{.element = condition.element});
     (node.IsLoop() ? InferLoop : InferIf)(graph, node, symbols, depth);
   } catch (const Error& error) {
-    const ErrorCode code =
-        error.Code() == ErrorCode::kInvalidArgument ? ErrorCode::kMalformedModel : error.Code();
-    Fail(code, "{}: {}", Describe(graph, node), error.what());
+    RethrowAtLoad(error, Describe(graph, node));
   }
 }
 

@@ -16,6 +16,10 @@ std::optional<Dims> ContentsOf(const GraphValue& value);
 /// marked as ill-formed.
 void InferNode(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t depth);
 
+/// Throws `error` again with "`where`: " before it. At load, an argument that does not fit is the model's
+/// fault.
+[[noreturn]] void RethrowAtLoad(const Error& error, std::string_view where);
+
 /// Checks that a value can be the condition of an If or a Loop.
 void CheckCondition(const ValueType& type);
 

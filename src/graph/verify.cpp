@@ -157,9 +157,7 @@ void VerifyAndInfer(ModelData& model) {
       InferNode(graph, node, model.symbols, 0);
     }
   } catch (const Error& error) {
-    const ErrorCode code =
-        error.Code() == ErrorCode::kInvalidArgument ? ErrorCode::kMalformedModel : error.Code();
-    Fail(code, "{}: {}", model.name, error.what());
+    RethrowAtLoad(error, model.name);
   }
 }
 

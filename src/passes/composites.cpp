@@ -25,8 +25,7 @@ Rule LayerNormRule() {
   return {NodeOf("Div", {centred, NodeOf("Sqrt", {NodeOf("Add", {variance, AnyConstant(kEpsilon)})})}),
           [](const Match& match) {
             return ScalarOf(match.ValueOf(match[kEpsilon])) && IsOverLastAxis(match, kMean) &&
-                   IsOverLastAxis(match, kVariance) &&
-                   (match.Type(kX).dims || match.Type(kEpsilon).dims == Dims());
+                   IsOverLastAxis(match, kVariance);
           },
           [](const Match& match, Rewriter& graph) {
             const double epsilon = ScalarOf(match.ValueOf(match[kEpsilon])).value();
@@ -80,9 +79,7 @@ bool GateHas(const Match& match, double alpha, double beta) {
 }
 
 ValueId Activate(std::string_view op, const Match& match, Rewriter& graph) {
-  // A constant such as [[0.5]] would raise the rank of x, which the driver can see only if it knows that
-  // rank.
-  return match.Type(kX).dims ? graph.Emit(op, {match[kX]}, {}, match.Root().name) : kNoValue;
+  return graph.Emit(op, {match[kX]}, {}, match.Root().name);
 }
 
 }  // namespace

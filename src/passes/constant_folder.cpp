@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "core/bytes.hpp"
 #include "core/element.hpp"
@@ -45,7 +46,7 @@ GraphValue FromContents(const ValueType& type, const std::vector<int64_t>& eleme
 
 bool IsWorthComputing(const Graph& graph, const GraphNode& node) {
   int64_t budget = kMostGrowth;
-  for (const ValueId input : node.inputs) {
+  for (const ValueId input : std::set(node.inputs.begin(), node.inputs.end())) {
     if (input != kNoValue && !graph.values[input].IsConstant()) {
       return false;
     }
@@ -115,7 +116,7 @@ std::optional<std::vector<GraphValue>> ComputeConstants(const Graph& graph, cons
   try {
     return Compute(graph, node, folder);
   } catch (const Error& error) {
-    if (error.Code() != ErrorCode::kInvalidArgument && error.Code() != ErrorCode::kUnsupported) {
+    if (!IsRefusal(error)) {
       throw;
     }
     return std::nullopt;

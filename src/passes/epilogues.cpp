@@ -9,6 +9,11 @@ namespace {
 
 enum : Tag { kProduct, kOther };
 constexpr size_t kWeightsInput = 1;
+// Fusion reorders a sum. That shows with a large addend, and models that round by adding and then subtracting
+// one rely on the order.
+constexpr double kLargestAddend = 0x1p12;
+// A larger scale could make a weight infinite, and with it a sum NaN.
+constexpr double kLargestScale = 0x1p24;
 
 /// Whether more can still be added to the product, before any activation.
 bool IsOpen(const Match& match) {
@@ -29,8 +34,24 @@ ValueId ChannelVector(const Match& match, Rewriter& graph) {
   return AsChannelVector(graph, match[kOther], match.Type(kProduct).dims->back().Size());
 }
 
-bool CanTakeBias(const Match& match) {
+/// Whether the other operand, if it is a constant, has no element of greater magnitude.
+bool IsWithin(const Match& match, double limit) {
+  const GraphValue& other = match.ValueOf(match[kOther]);
+  const int64_t count = other.IsConstant() ? other.AsTensor().shape.Elements() : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (!(std::abs(LoadFloat(other.type.element, other.data.get(), i)) <= limit)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool FitsChannels(const Match& match) {
   return IsOpen(match) && IsPerChannel(match.ValueOf(match[kOther]), match.Type(kProduct));
+}
+
+bool CanTakeBias(const Match& match) {
+  return FitsChannels(match) && IsWithin(match, kLargestAddend);
 }
 
 ValueId TakeBias(const Match& match, Rewriter& graph) {
@@ -41,22 +62,13 @@ ValueId TakeBias(const Match& match, Rewriter& graph) {
   return Reemit(graph, product);
 }
 
-bool IsFinite(const PlannedTensor& tensor) {
-  for (int64_t i = 0; i < tensor.shape.Elements(); ++i) {
-    if (!std::isfinite(LoadFloat(tensor.type, tensor.data, i))) {
-      return false;
-    }
-  }
-  return true;
-}
-
-/// Scaled 16-bit weights could overflow or lose their last bits. An infinite scale would turn sums into NaN.
+/// Scaled 16-bit weights could lose their last bits, and tied ones would be stored twice.
 bool CanTakeScale(const Match& match) {
   const GraphNode product = match.Node(kProduct);
   const GraphValue& weights = match.ValueOf(product.inputs[kWeightsInput]);
-  return CanTakeBias(match) && !product.HasInput(kResidualInput) && weights.IsConstant() &&
-         weights.type.dims->size() > 1 && BitsOf(weights.type.element) >= 32 &&
-         IsFinite(match.ValueOf(match[kOther]).AsTensor());
+  return FitsChannels(match) && IsWithin(match, kLargestScale) && !product.HasInput(kResidualInput) &&
+         weights.IsConstant() && match.Uses(product.inputs[kWeightsInput]) == 1 &&
+         weights.type.dims->size() > 1 && BitsOf(weights.type.element) >= 32;
 }
 
 ValueId TakeScale(const Match& match, Rewriter& graph) {
@@ -78,7 +90,7 @@ bool CanTakeResidual(const Match& match) {
   if (!IsOpen(match) || match.Node(kProduct).HasInput(kResidualInput) || !match.RootType().dims) {
     return false;
   }
-  return match.RootType() == match.Type(kProduct);
+  return match.RootType() == match.Type(kProduct) && IsWithin(match, kLargestAddend);
 }
 
 ValueId TakeResidual(const Match& match, Rewriter& graph) {

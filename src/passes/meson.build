@@ -8,6 +8,7 @@ library_sources += files(
   'rewriter.cpp',
   'rule.cpp',
   'schedule.cpp',
+  'share.cpp',
   'simplify.cpp',
   'transposes.cpp',
 )

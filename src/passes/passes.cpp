@@ -17,7 +17,10 @@ struct Pass {
 // Rewrites leave what they replace behind, and a dead user would keep a later rule from firing.
 constexpr Pass kDeadCode{"dead-code", RemoveDeadCode};
 
+constexpr Pass kShare{"share", ShareConstants};
+
 constexpr Pass kPipeline[] = {
+    kDeadCode,
     {"fold", FoldConstants},
     {"simplify", Simplify},
     kDeadCode,
@@ -25,8 +28,10 @@ constexpr Pass kPipeline[] = {
     kDeadCode,
     {"transposes", CancelTransposes},
     kDeadCode,
+    kShare,  // so that the next pass sees which weights are tied
     {"epilogues", FuseEpilogues},
     kDeadCode,
+    kShare,
     {"schedule", Schedule},
 };
 

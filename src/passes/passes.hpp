@@ -33,6 +33,8 @@ struct PassContext {
 void FoldConstants(Graph& graph, const PassContext& context);
 /// Drops the nodes, values, captures and outputs of an If that nothing uses.
 void RemoveDeadCode(Graph& graph, const PassContext& context);
+/// Makes equal constants one. Folding gives each user of a tied weight a copy of its own.
+void ShareConstants(Graph& graph, const PassContext& context);
 /// Drops nodes that change nothing, and turns Reshape targets that only repeat input sizes into constants.
 void Simplify(Graph& graph, const PassContext& context);
 /// Moves transposes down through the nodes that do not care, until they meet and cancel.

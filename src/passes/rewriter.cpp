@@ -18,10 +18,10 @@ Rewriter::Facts& Rewriter::FactsOf(ValueId id) {
   return facts_[id];
 }
 
-void Rewriter::CountUses(const std::vector<ValueId>& ids) {
+void Rewriter::CountUses(const std::vector<ValueId>& ids, int64_t change) {
   for (const ValueId id : ids) {
     if (id != kNoValue) {
-      ++FactsOf(id).uses;
+      FactsOf(id).uses += change;
     }
   }
 }

@@ -44,6 +44,8 @@ class Rewriter {
   /// Later users of `old` get `replacement`.
   void Replace(ValueId old, ValueId replacement);
   ValueId Current(ValueId id) const;
+  /// Takes back one use of each value, for the inputs of nodes that a replacement has left dead.
+  void Release(const std::vector<ValueId>& ids) { CountUses(ids, -1); }
 
   /// The node's outputs as new constants, or nothing if they are not known or are too large to be worth it.
   std::optional<std::vector<ValueId>> Fold(const GraphNode& node);
@@ -64,7 +66,7 @@ class Rewriter {
   };
 
   Facts& FactsOf(ValueId id);
-  void CountUses(const std::vector<ValueId>& ids);
+  void CountUses(const std::vector<ValueId>& ids, int64_t change = 1);
 
   Graph& graph_;
   const PassContext& context_;

@@ -13,6 +13,9 @@ class Matcher {
  public:
   Matcher(const Rewriter& graph, const Rule& rule, ValueId root) : graph_(graph), rule_(rule), root_(root) {}
 
+  /// The inputs of all the nodes of the match that was found.
+  const std::vector<ValueId>& Consumed() const { return consumed_; }
+
   std::optional<Match> Find() {
     State start{.goals = {{&rule_.pattern, root_}}};
     start.tagged.fill(kNoValue);
@@ -32,11 +35,16 @@ class Matcher {
     std::vector<ValueId> leaves;
   };
 
-  std::optional<Match> Solve(State state) const {
+  std::optional<Match> Solve(State state) {
     if (state.goals.empty()) {
       const Match match(graph_, root_, state.tagged);
-      return IsSelfContained(state) && (rule_.guard == nullptr || rule_.guard(match)) ? std::optional(match)
-                                                                                      : std::nullopt;
+      if (!IsSelfContained(state) || (rule_.guard != nullptr && !rule_.guard(match))) {
+        return std::nullopt;
+      }
+      for (const GraphNode* node : state.nodes) {
+        consumed_.insert(consumed_.end(), node->inputs.begin(), node->inputs.end());
+      }
+      return match;
     }
     const Goal goal = state.goals.back();
     state.goals.pop_back();
@@ -61,7 +69,7 @@ class Matcher {
     return FitsLeaf(pattern, graph_.ValueOf(goal.value)) ? Solve(std::move(state)) : std::nullopt;
   }
 
-  std::optional<Match> SolveNode(State state, const Pattern& pattern, const GraphNode* node) const {
+  std::optional<Match> SolveNode(State state, const Pattern& pattern, const GraphNode* node) {
     if (node == nullptr || node->outputs.size() != 1 || node->inputs.size() < pattern.parts.size() ||
         !(pattern.op.empty() ? node->op->Is(pattern.trait) : node->Is(pattern.op))) {
       return std::nullopt;
@@ -90,7 +98,12 @@ class Matcher {
     return before == kNoValue || before == value;
   }
 
-  static bool FitsLeaf(const Pattern& pattern, const GraphValue& value) {
+  bool FitsLeaf(const Pattern& pattern, const GraphValue& value) const {
+    // A constant such as [[0.5]] may raise the rank, which the check of types sees only where that rank is
+    // known.
+    if (pattern.kind != Pattern::Kind::kAnyValue && !graph_.TypeOf(root_).dims && value.type.dims != Dims()) {
+      return false;
+    }
     if (pattern.kind == Pattern::Kind::kScalar) {
       return IsClose(ScalarOf(value).value_or(NAN), pattern.scalar);
     }
@@ -113,6 +126,7 @@ class Matcher {
   const Rewriter& graph_;
   const Rule& rule_;
   ValueId root_;
+  std::vector<ValueId> consumed_;
 };
 
 /// Symbols are not compared, since a new node may have been given fresh ones.
@@ -152,10 +166,12 @@ void ApplyRules(Graph& graph, const PassContext& context, std::span<const Rule> 
   rewriter.ForEachNode([&](const GraphNode& node) {
     const ValueId root = node.outputs[0];
     for (const Rule& rule : rules) {
-      const std::optional<Match> match = Matcher(rewriter, rule, root).Find();
+      Matcher matcher(rewriter, rule, root);
+      const std::optional<Match> match = matcher.Find();
       const ValueId replacement = match ? rule.replace(*match, rewriter) : kNoValue;
       if (replacement != kNoValue && IsSameType(rewriter.TypeOf(replacement), rewriter.TypeOf(root))) {
-        return rewriter.Replace(root, replacement);
+        rewriter.Replace(root, replacement);
+        return rewriter.Release(matcher.Consumed());
       }
     }
   });

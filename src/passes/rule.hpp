@@ -48,6 +48,7 @@ class Match {
   /// kNoValue if the tag lies in an alternative that was not taken.
   ValueId operator[](Tag tag) const { return tagged_[tag]; }
   const GraphValue& ValueOf(ValueId id) const { return graph_.ValueOf(id); }
+  int64_t Uses(ValueId id) const { return graph_.Uses(id); }
   const ValueType& Type(Tag tag) const { return graph_.TypeOf(tagged_[tag]); }
   const ValueType& RootType() const { return graph_.TypeOf(root_); }
   // Copies, since a replacement changes the graph while it reads them.

@@ -12,14 +12,67 @@ namespace {
 
 enum class Fit { kTightest, kLowest };
 
+constexpr size_t kUnplaced = SIZE_MAX;
+
 size_t PaddedBytes(const BufferRequest& request) {
   return RoundUp(request.bytes, kMemoryAlignment);
 }
 
+/// The indices of the requests, in the order in which they begin.
+std::vector<size_t> ByFirstUse(std::span<const BufferRequest> requests) {
+  std::vector<size_t> order(requests.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t index) { return requests[index].first; });
+  return order;
+}
+
+/// Finds the buffers that live at the same time as a given one, without looking at all the others. It is a
+/// search tree in a sorted array, where the middle of each range knows the range's last moment.
+class Timeline {
+ public:
+  explicit Timeline(std::span<const BufferRequest> requests)
+      : requests_(requests), order_(ByFirstUse(requests)), latest_(requests.size()) {
+    Build(0, order_.size());
+  }
+
+  void Find(const BufferRequest& request, std::vector<size_t>& found) const {
+    found.clear();
+    Search(0, order_.size(), request, found);
+  }
+
+ private:
+  int64_t Build(size_t begin, size_t end) {
+    if (begin == end) {
+      return INT64_MIN;
+    }
+    const size_t middle = std::midpoint(begin, end);
+    return latest_[middle] =
+               std::max({requests_[order_[middle]].last, Build(begin, middle), Build(middle + 1, end)});
+  }
+
+  void Search(size_t begin, size_t end, const BufferRequest& request, std::vector<size_t>& found) const {
+    const size_t middle = std::midpoint(begin, end);
+    if (begin == end || latest_[middle] < request.first) {
+      return;
+    }
+    Search(begin, middle, request, found);
+    if (const BufferRequest& other = requests_[order_[middle]]; other.first <= request.last) {
+      if (other.last >= request.first) {
+        found.push_back(order_[middle]);
+      }
+      Search(middle + 1, end, request, found);
+    }
+  }
+
+  std::span<const BufferRequest> requests_;
+  std::vector<size_t> order_;
+  std::vector<int64_t> latest_;
+};
+
 class Placer {
  public:
-  explicit Placer(std::span<const BufferRequest> requests) : requests_(requests) {
-    plan_.offsets.resize(requests.size());
+  explicit Placer(std::span<const BufferRequest> requests) : requests_(requests), timeline_(requests) {
+    plan_.offsets.resize(requests.size(), kUnplaced);
   }
 
   /// Places the fixed buffers, and then the others in the order that `before` gives.
@@ -28,8 +81,8 @@ class Placer {
     std::vector<size_t> order(requests_.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, before);
-    std::ranges::stable_partition(order,
-                                  [&](size_t index) { return requests_[index].fixed_offset.has_value(); });
+    std::stable_partition(order.begin(), order.end(),
+                          [&](size_t index) { return requests_[index].fixed_offset.has_value(); });
     for (const size_t index : order) {
       const BufferRequest& request = requests_[index];
       Place(index, request.fixed_offset ? *request.fixed_offset : FindGap(request, fit));
@@ -38,15 +91,14 @@ class Placer {
   }
 
  private:
-  size_t FindGap(const BufferRequest& request, Fit fit) const {
+  size_t FindGap(const BufferRequest& request, Fit fit) {
+    timeline_.Find(request, neighbours_);
+    std::erase_if(neighbours_, [&](size_t index) { return plan_.offsets[index] == kUnplaced; });
+    std::ranges::sort(neighbours_, {}, [&](size_t index) { return plan_.offsets[index]; });
     std::optional<size_t> best;
     size_t best_gap = SIZE_MAX;
     size_t top = 0;
-    for (const size_t index : by_offset_) {
-      const BufferRequest& other = requests_[index];
-      if (other.last < request.first || other.first > request.last) {
-        continue;
-      }
+    for (const size_t index : neighbours_) {
       const size_t offset = plan_.offsets[index];
       if (offset > top && offset - top >= PaddedBytes(request) && offset - top < best_gap) {
         if (fit == Fit::kLowest) {
@@ -55,7 +107,7 @@ class Placer {
         best = top;
         best_gap = offset - top;
       }
-      top = std::max(top, offset + PaddedBytes(other));
+      top = std::max(top, offset + PaddedBytes(requests_[index]));
     }
     return best.value_or(top);
   }
@@ -63,13 +115,12 @@ class Placer {
   void Place(size_t index, size_t offset) {
     plan_.offsets[index] = offset;
     plan_.bytes = std::max(plan_.bytes, CheckedAdd(offset, PaddedBytes(requests_[index])));
-    const auto offset_of = [&](size_t placed) { return plan_.offsets[placed]; };
-    by_offset_.insert(std::ranges::upper_bound(by_offset_, offset, {}, offset_of), index);
   }
 
   std::span<const BufferRequest> requests_;
+  Timeline timeline_;
   MemoryPlan plan_;
-  std::vector<size_t> by_offset_;
+  std::vector<size_t> neighbours_;
 };
 
 }  // namespace
@@ -103,18 +154,15 @@ size_t PeakLiveBytes(std::span<const BufferRequest> requests) {
 
 std::optional<std::pair<size_t, size_t>> FindOverlap(std::span<const BufferRequest> requests,
                                                      const MemoryPlan& plan) {
-  for (size_t a = 0; a < requests.size(); ++a) {
-    const size_t end = plan.offsets[a] + requests[a].bytes;
-    if (end > plan.bytes) {
-      return std::pair(a, a);
+  const auto end_of = [&](size_t index) { return plan.offsets[index] + requests[index].bytes; };
+  const std::vector<size_t> order = ByFirstUse(requests);
+  for (auto a = order.begin(); a != order.end(); ++a) {
+    if (end_of(*a) > plan.bytes) {
+      return std::pair(*a, *a);
     }
-    for (size_t b = 0; b < a; ++b) {
-      const bool share_time =
-          std::max(requests[a].first, requests[b].first) <= std::min(requests[a].last, requests[b].last);
-      const bool share_bytes =
-          std::max(plan.offsets[a], plan.offsets[b]) < std::min(end, plan.offsets[b] + requests[b].bytes);
-      if (share_time && share_bytes) {
-        return std::pair(b, a);
+    for (auto b = a + 1; b != order.end() && requests[*b].first <= requests[*a].last; ++b) {
+      if (std::max(plan.offsets[*a], plan.offsets[*b]) < std::min(end_of(*a), end_of(*b))) {
+        return std::pair(*a, *b);
       }
     }
   }

@@ -33,8 +33,7 @@ MemoryPlan PlanMemoryLike(std::span<const BufferRequest> requests, std::span<con
 /// The most bytes in use at one moment, each buffer rounded up to the alignment.
 size_t PeakLiveBytes(std::span<const BufferRequest> requests);
 
-/// Two buffers that share a byte at some moment, or one twice if it leaves the arena. It shares no logic with
-/// the planners, so that it can check them.
+/// Two buffers that share a byte at some moment, or one twice if it leaves the arena. It checks the planners.
 std::optional<std::pair<size_t, size_t>> FindOverlap(std::span<const BufferRequest> requests,
                                                      const MemoryPlan& plan);
 

@@ -142,7 +142,7 @@ bool NodePlanner::CanEvaluate(const Instruction& instruction, const TensorList& 
     return input == nullptr || writer_.IsKnown(*input);
   };
   const auto is_small = [](const ValueType& type) { return IsSmall(type.StaticShape().value()); };
-  return instruction.is_shape_arithmetic && std::ranges::all_of(inputs, is_known) &&
+  return instruction.evaluator != nullptr && std::ranges::all_of(inputs, is_known) &&
          std::ranges::all_of(inferred.outputs, is_small);
 }
 
@@ -152,7 +152,8 @@ TensorList NodePlanner::Evaluate(const Instruction& instruction, const TensorLis
   for (const ValueType& type : inferred.outputs) {
     outputs.push_back(writer_.NewKnown(type.element, type.StaticShape().value()));
   }
-  plait::Evaluate(*instruction.op, *instruction.workload, writer_.Describe(inputs, outputs, "shape").tensors);
+  plait::Evaluate(*instruction.op, *instruction.evaluator,
+                  writer_.Describe(inputs, outputs, "shape").tensors);
   return outputs;
 }
 
@@ -168,8 +169,10 @@ const PlacedTensor* NodePlanner::Adapt(const Instruction& instruction, size_t in
   } else if (tensor->space != instruction.space) {
     tensor = writer_.DenseIn(tensor, instruction.space);
   }
-  if (instruction.op->broadcast_inputs.Contains(input) && tensor->shape != output_shape) {
-    tensor = writer_.NewView(*tensor, output_shape, {BroadcastTo(*tensor, output_shape).strides});
+  const bool may_stretch = input < instruction.may_stretch.size() && instruction.may_stretch[input];
+  if (may_stretch || (instruction.op->broadcast_inputs.Contains(input) && tensor->shape != output_shape)) {
+    tensor =
+        writer_.NewView(*tensor, output_shape, {BroadcastTo(*tensor, output_shape).strides}, may_stretch);
   }
   const IWorkload& workload = *instruction.workload;
   if (tensor->CountsAsDense() || workload.OwnsInput(input) || workload.AcceptsStrides(input, *tensor)) {

@@ -8,6 +8,7 @@
 
 #include "core/fail.hpp"
 #include "core/strides.hpp"
+#include "graph/evaluate.hpp"
 #include "graph/infer.hpp"
 #include "plan/node_planner.hpp"
 #include "plan/segment_writer.hpp"
@@ -120,6 +121,9 @@ class Planner {
     Assign(yield.outputs, results);
     at_ = yield.target;
     probed_.clear();
+    if (goes_back && results[0]->shape.Elements() == 1 && !writer_.IsKnown(*results[0])) {
+      probed_.push_back(yield.outputs[0]);
+    }
     return !goes_back;
   }
 
@@ -131,7 +135,7 @@ class Planner {
       writer_.BeginInstruction(yield);
       return {is_planned};
     } catch (const Error& error) {
-      if (error.Code() != ErrorCode::kInvalidArgument && error.Code() != ErrorCode::kUnsupported) {
+      if (!IsRefusal(error)) {
         throw;
       }
       return {false, error};
@@ -262,12 +266,40 @@ class Planner {
     return goes_on ? true : WaitForCondition(index);
   }
 
+  /// Where a workload leaves the slot, if one writes it.
+  std::optional<SpaceId> SpaceOfResult(SlotId slot) const {
+    const int64_t at = program_.slots[slot].defined_at;
+    const bool is_computed = at >= 0 && program_.instructions[at].kind == Instruction::Kind::kCompute;
+    return is_computed ? std::optional(program_.instructions[at].space) : std::nullopt;
+  }
+
+  /// Takes what a Loop reads from another memory space across once, instead of in each round.
+  void MoveCapturesAhead(size_t loop) {
+    for (size_t inner = loop + 1; inner < program_.instructions[loop].target; ++inner) {
+      const Instruction& reader = program_.instructions[inner];
+      for (size_t input = 0;
+           reader.workload != nullptr && reader.evaluator == nullptr && input < reader.inputs.size();
+           ++input) {
+        const SlotId slot = reader.inputs[input];
+        // The instruction before a Loop defines what it carries.
+        const bool is_capture = slot != kNoSlot && slots_[slot] != nullptr &&
+                                program_.slots[slot].defined_at + 1 < static_cast<int64_t>(loop);
+        if (is_capture && slots_[slot]->space != reader.space && !reader.op->shape_inputs.Contains(input)) {
+          writer_.DenseIn(slots_[slot], reader.space);
+        }
+      }
+    }
+  }
+
   /// All rounds go into this segment if the body keeps the shapes of what it carries.
   Attempt PlanSteadyLoop(size_t index, const TensorList& initial) {
     const Instruction& instruction = program_.instructions[index];
     const size_t yield = instruction.target - 1;
-    TensorList carried = NewLike({initial.begin() + 1, initial.end()});
-    carried.insert(carried.begin(), writer_.NewTensor(DataType::kBool, {}, kHostSpace));
+    TensorList carried = {writer_.NewTensor(DataType::kBool, {}, kHostSpace)};
+    for (size_t i = 1; i < initial.size(); ++i) {
+      const SpaceId space = SpaceOfResult(program_.instructions[yield].inputs[i]).value_or(initial[i]->space);
+      carried.push_back(writer_.NewTensor(initial[i]->type, initial[i]->shape, space));
+    }
     const auto carry = [&](TensorList next) {
       if (next[0]->shape.Elements() == 1 && next[0] != carried[0]) {
         next[0] = writer_.NewView(*next[0], {}, {});
@@ -276,6 +308,8 @@ class Planner {
     };
     carry(initial);
     Assign(instruction.inputs, carried);
+
+    MoveCapturesAhead(index);
 
     const SegmentWriter::Mark top = writer_.Save();
     const int64_t start = writer_.BeginLoop();

@@ -26,7 +26,7 @@ using SlotId = int32_t;
 inline constexpr SlotId kNoSlot = -1;
 
 /// Indexes Program::spaces.
-using SpaceId = uint16_t;
+using SpaceId = uint32_t;
 inline constexpr SpaceId kHostSpace = 0;
 
 /// A memory space, and the backend that copies within it.
@@ -35,6 +35,9 @@ struct Space {
   std::shared_ptr<const IBackend> backend;
   BackendId id;
   std::unique_ptr<IWorkload> copy;
+
+  /// For a device. Throws if the backend makes none.
+  std::unique_ptr<IContext> CreateContext() const;
 };
 
 /// Indexes Segment::blocks.
@@ -44,10 +47,10 @@ inline constexpr BlockId kNoBlock = -1;
 
 struct PlacedTensor : PlannedTensor {
   BlockId block = kNoBlock;
-  SpaceId space = kHostSpace;
-  /// A slice that may be dense with these shapes, but would not be with smaller ones. It is planned as if it
+  SpaceId space : 31 = kHostSpace;
+  /// A view that may be dense with these shapes, but would not be with smaller ones. It is planned as if it
   /// were not, or the plan for the largest shapes would lack the copies that the others need.
-  bool may_have_gaps = false;
+  bool may_have_gaps : 1 = false;
   int64_t offset = 0;  ///< Bytes from the start of the block.
 
   bool CountsAsDense() const { return !may_have_gaps && IsDense(); }
@@ -78,8 +81,11 @@ struct Instruction {
   std::unique_ptr<IWorkload> workload;
   BackendId backend;
   SpaceId space = kHostSpace;
-  /// It depends on input shapes and constants alone, so a plan computes it if it turns out small.
-  bool is_shape_arithmetic = false;
+  /// Set if it depends on input shapes and constants alone, so that a plan computes it if it turns out small.
+  std::unique_ptr<IWorkload> evaluator;
+  /// The inputs that are broadcast for some shapes within the network's bounds. They are planned as if for
+  /// all.
+  std::vector<bool> may_stretch;
   bool may_leave_gaps = false;  ///< For a view; see PlacedTensor::may_have_gaps.
 };
 

@@ -5,7 +5,7 @@ namespace {
 
 template <class T>
 size_t BytesOf(const std::vector<T>& items) {
-  return items.capacity() * sizeof(T);
+  return std::span(items.data(), items.capacity()).size_bytes();
 }
 
 size_t BytesOf(const std::vector<Block>& blocks) {

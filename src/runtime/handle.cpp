@@ -103,6 +103,10 @@ void WorkingMemHandle::UseBuffer(std::span<std::byte> buffer) {
     if (HasLargestShapes(network_->info.inputs)) {
       PlanFor({});
     }
+    if (const size_t needed = plans_.PinnedHostBytes(); buffer.size() < needed) {
+      Fail(ErrorCode::kInvalidArgument,
+           "the runs prepared for real time need {} bytes, but the buffer has {}", needed, buffer.size());
+    }
     memory_.UseBuffer(buffer);
     if (const Segment* guide = plans_.LargestWithin(buffer.size())) {
       plans_.SetGuide(*guide);
@@ -170,8 +174,9 @@ Call& WorkingMemHandle::CallAt(size_t index) {
       }
     }
   }
-  unreached_.execution = {network_->info.workloads[index].backend, {}};
-  return unreached_;
+  Call& unreached = unreached_[index];
+  unreached.execution.first = network_->info.workloads[index].backend;
+  return unreached;
 }
 
 const WorkingMemDescriptor& WorkingMemHandle::GetWorkingMemDescriptorAt(size_t index) {

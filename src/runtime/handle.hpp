@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 
 #include "runtime/plan_cache.hpp"
@@ -51,7 +52,7 @@ class WorkingMemHandle final : public IWorkingMemHandle {
   RunArguments arguments_;
   Frontier start_;
   uint64_t bindings_ = 0;
-  Call unreached_;
+  std::map<size_t, Call> unreached_;  ///< Empty descriptions, for the workloads that were asked about.
 
   std::atomic<bool> is_in_use_ = false;
   // Copies for other threads, which may watch a handle while it runs.

@@ -4,41 +4,16 @@
 #include <array>
 #include <deque>
 
-#include "core/element.hpp"
 #include "core/fail.hpp"
 #include "graph/evaluate.hpp"
-#include "graph/infer_context.hpp"
 #include "graph/ops/epilogue.hpp"
+#include "plan/shape_hints.hpp"
 #include "runtime/weight_store.hpp"
 
 namespace plait {
 namespace {
 
 using Kind = Instruction::Kind;
-
-/// Whether a value that follows from shapes is likely to be a shape itself, rather than a mask or a table.
-bool MayBeSmall(const ValueType& type) {
-  if (const std::optional<Shape> shape = type.StaticShape()) {
-    return shape->Elements() <= kMaxTrackedElements;
-  }
-  return !type.dims || type.dims->size() <= 1;
-}
-
-/// Whether a slice cuts an inner axis to a length that is not known yet.
-bool CutsInnerAxis(const ValueType& input, const ValueType& output) {
-  if (!input.dims || !output.dims) {
-    return true;
-  }
-  bool is_inner = false;
-  for (size_t axis = 0; axis < output.dims->size(); ++axis) {
-    const Dim size = (*output.dims)[axis];
-    if (is_inner && !size.IsKnown() && size != (*input.dims)[axis]) {
-      return true;
-    }
-    is_inner = is_inner || size != 1;
-  }
-  return false;
-}
 
 std::string FusedName(const GraphNode& node) {
   std::string name(node.op->name);
@@ -99,6 +74,9 @@ class Partitioner {
   void AddSpace(IMemorySpace* memory, const std::shared_ptr<const IBackend>& backend) {
     stores_.emplace_back(network_, static_cast<SpaceId>(program_.spaces.size()));
     program_.spaces.push_back({memory, backend, backend->Id(), backend->CreateCopy()});
+    if (program_.spaces.back().copy == nullptr) {
+      Fail(ErrorCode::kInternal, "backend {} gave no workload for copies", Quote(backend->Id()));
+    }
   }
 
   SpaceId SpaceOf(const std::shared_ptr<const IBackend>& backend) const {
@@ -150,9 +128,11 @@ class Partitioner {
       if (instruction.inputs[input] == kNoSlot) {
         continue;
       }
-      if (instruction.op->shape_inputs.Contains(input)) {
+      const bool is_shape_input = instruction.op->shape_inputs.Contains(input);
+      if (is_shape_input || instruction.evaluator != nullptr) {
         Use(instruction.inputs[input], kHostSpace);
-      } else {
+      }
+      if (!is_shape_input) {
         const bool is_packed = instruction.workload != nullptr && instruction.workload->OwnsInput(input);
         Use(instruction.inputs[input], is_packed ? std::nullopt : std::optional(instruction.space));
       }
@@ -205,18 +185,23 @@ class Partitioner {
                                                    : Kind::kCompute;
     Instruction instruction = Begin(node, kind, network_.info.workloads.size() - 1,
                                     SlotsOf(scope, node.inputs), SlotsOf(scope, node.outputs));
-    instruction.is_shape_arithmetic =
+    const bool is_shape_arithmetic =
         kind == Kind::kReadShape ||
         (FollowFromShapes(instruction.inputs) && std::ranges::all_of(info.outputs, MayBeSmall));
     for (const SlotId slot : instruction.outputs) {
-      sources_[slot].follows_from_shapes = instruction.is_shape_arithmetic;
+      sources_[slot].follows_from_shapes = is_shape_arithmetic;
     }
-    instruction.may_leave_gaps =
-        node.op->Is(kTakesPart) && CutsInnerAxis(scope.graph.values[node.inputs[0]].type, info.outputs[0]);
-    if (kind == Kind::kCompute) {
-      Place(scope.graph, node, instruction, info);
-    } else {
+    instruction.may_leave_gaps = MayLeaveGaps(scope.graph, node);
+    if (is_bounded_) {
+      instruction.may_stretch = InputsThatMayStretch(scope.graph, node);
+    }
+    if (kind != Kind::kCompute) {
       info.kernel = kind == Kind::kView ? "view" : "shape";
+    } else {
+      if (is_shape_arithmetic) {
+        instruction.evaluator = CreateWorkload(*reference_, scope.graph, node, stores_[kHostSpace]);
+      }
+      Place(scope.graph, node, instruction, info);
     }
     Append(std::move(instruction));
   }
@@ -228,14 +213,16 @@ class Partitioner {
       instruction.workload = CreateWorkload(*backend, graph, node, stores_[instruction.space]);
       return instruction.workload != nullptr;
     };
-    const bool needs_reference = instruction.is_shape_arithmetic || node.is_ill_formed;
+    const bool is_settled =
+        instruction.evaluator != nullptr && std::ranges::all_of(info.outputs, IsSurelySmall);
+    const bool needs_reference = is_settled || node.is_ill_formed;
     if (needs_reference || !std::ranges::any_of(backends_, offer)) {
       offer(reference_);
       PLAIT_ASSERT(instruction.workload != nullptr);
       info.is_fallback = !needs_reference;
     }
-    info.backend = instruction.is_shape_arithmetic ? "" : instruction.backend;
-    info.kernel = instruction.is_shape_arithmetic ? "shape" : instruction.workload->Kernel();
+    info.backend = is_settled ? "" : instruction.backend;
+    info.kernel = is_settled ? "shape" : instruction.workload->Kernel();
     if (info.is_fallback) {
       fallbacks_.push_back(Describe(graph, node));
     }
@@ -289,6 +276,8 @@ class Partitioner {
   LoadedNetwork& network_;
   Program& program_;
   std::shared_ptr<const IBackend> reference_;
+  bool is_bounded_ = std::ranges::any_of(network_.info.inputs,
+                                         [](const TensorInfo& input) { return input.max_shape.has_value(); });
   std::deque<WeightStore> stores_;
   std::vector<Source> sources_;
   std::vector<std::string> fallbacks_;

@@ -1,6 +1,7 @@
 #include "runtime/plan_cache.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "plan/planner.hpp"
 
@@ -22,13 +23,31 @@ CachedSegment& PlanCache::Get(const Frontier& entry) {
 }
 
 void PlanCache::Trim() {
-  size_t kept = 0;
+  // A run that fills the cache by itself gives up its newest segments, so that a repeat finds the first ones.
+  const auto is_of_this_call = [&](const CachedSegment& cached) {
+    return cached.last_call == call_ && !IsHeld(cached);
+  };
+  if (static_cast<size_t>(std::ranges::count_if(segments_, is_of_this_call)) > kMostSegments) {
+    segments_.erase(std::find_if(std::next(segments_.begin()), segments_.end(), is_of_this_call));
+  }
+  size_t plans = 0;
+  size_t segments = 0;
+  uint64_t call = 0;
   segments_.remove_if([&](const CachedSegment& cached) {
-    if (cached.is_pinned || cached.segment.get() == guide_) {
+    if (IsHeld(cached)) {
       return false;
     }
-    return ++kept > (cached.last_call == call_ ? kMostSegments : kUsualSegments);
+    plans += std::exchange(call, cached.last_call) != cached.last_call ? 1 : 0;
+    return plans > kMostPlans || ++segments > kMostSegments;
   });
+}
+
+size_t PlanCache::PinnedHostBytes() const {
+  size_t bytes = 0;
+  for (const CachedSegment& cached : segments_) {
+    bytes = std::max(bytes, cached.is_pinned ? cached.segment->arenas[kHostSpace].bytes : 0);
+  }
+  return bytes;
 }
 
 void PlanCache::SetGuide(const Segment& guide) {

@@ -21,9 +21,9 @@ struct CachedSegment {
 /// A handle's segments, the most recently used first.
 class PlanCache {
  public:
-  /// A run with more segments than this keeps them all, up to kMostSegments, so that a repeat need not plan.
-  static constexpr size_t kUsualSegments = 16;
-  static constexpr size_t kMostSegments = 256;
+  /// It keeps the whole plans of this many different calls, as far as kMostSegments allows.
+  static constexpr size_t kMostPlans = 8;
+  static constexpr size_t kMostSegments = 512;
 
   explicit PlanCache(const Program& program) : program_(program) {}
 
@@ -42,8 +42,13 @@ class PlanCache {
   /// The segments of the latest call, the last first.
   std::vector<CachedSegment*> Latest();
   size_t Bytes() const;
+  /// The largest host arena that a pinned segment needs.
+  size_t PinnedHostBytes() const;
 
  private:
+  bool IsHeld(const CachedSegment& cached) const {
+    return cached.is_pinned || cached.segment.get() == guide_;
+  }
   void Trim();
 
   const Program& program_;

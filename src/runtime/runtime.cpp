@@ -63,10 +63,12 @@ class Runtime final : public IRuntime {
     networks_.erase(id);
   }
 
-  NetworkInfo GetNetworkInfo(NetworkId id) const override { return Find(id)->info; }
+  NetworkInfo GetNetworkInfo(NetworkId id) const override {
+    return WithErrorCodes([&] { return Find(id)->info; });
+  }
 
   std::vector<std::optional<Shape>> GetOutputShapes(NetworkId id, const InputShapes& shapes) const override {
-    return WorkingMemHandle(id, Find(id)).GetOutputShapes(shapes);
+    return WithErrorCodes([&] { return WorkingMemHandle(id, Find(id)).GetOutputShapes(shapes); });
   }
 
   std::unique_ptr<IWorkingMemHandle> CreateWorkingMemHandle(NetworkId id) override {
@@ -139,7 +141,7 @@ std::string_view Version() noexcept {
 }
 
 std::unique_ptr<IRuntime> IRuntime::Create(const RuntimeOptions& options) {
-  return std::make_unique<Runtime>(options);
+  return WithErrorCodes([&] { return std::make_unique<Runtime>(options); });
 }
 
 // Here rather than with the passes, which know no backend to fold constants with.

@@ -23,7 +23,7 @@ const void* WeightStore::Pack(const void* constant, std::string_view form, size_
     const std::shared_ptr<std::byte> staging = AllocateBytes(bytes);
     fill(staging.get());
     if (context_ == nullptr) {
-      context_ = space.backend->CreateContext();
+      context_ = space.CreateContext();
     }
     context_->Upload(allocation.Data(), staging.get(), bytes);
     context_->Wait(context_->Record());

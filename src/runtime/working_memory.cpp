@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "os/pages.hpp"
 
@@ -18,16 +19,18 @@ void WorkingMemory::Reserve(std::span<const ArenaSize> sizes, bool keep_contents
     Fail(ErrorCode::kOutOfMemory, "the run needs {} bytes of working memory, but the caller's buffer has {}",
          sizes[kHostSpace].bytes, buffer_->size());
   }
+  // A Loop that grows a little in each round would otherwise move the arena in each.
+  const bool is_midway = keep_contents;
   // A handle that is prepared for real time stays so, if a larger run finds no memory.
   keep_contents = keep_contents || is_resident_;
   try {
     for (SpaceId space = 0; space < spaces_.size(); ++space) {
       if (space != kHostSpace && sizes[space].bytes > 0 && spaces_[space].context == nullptr) {
-        spaces_[space].context = network_.program.spaces[space].backend->CreateContext();
-        PLAIT_ASSERT(spaces_[space].context != nullptr);
+        spaces_[space].context = network_.program.spaces[space].CreateContext();
       }
-      if (sizes[space].bytes > Arena(space).size()) {
-        Grow(space, sizes[space].bytes, keep_contents);
+      if (const size_t held = Arena(space).size(); sizes[space].bytes > held) {
+        const size_t with_spare = is_midway ? RoundUp(held + held / 4, kMemoryAlignment) : 0;
+        Grow(space, std::max(sizes[space].bytes, with_spare), keep_contents);
       }
     }
   } catch (...) {

@@ -74,11 +74,12 @@ TEST_CASE("the builder refuses bad nodes, and goes on working") {
   CheckError(ErrorCode::kMalformedModel, {"differ in type"},
              [&] { b.If(flag, keep_inner, [&] { return Values{flag}; }); });
   CheckError(ErrorCode::kInvalidArgument, {"finished"}, [&] { b.Op("Neg", {inner}); });
-  CheckError(ErrorCode::kMalformedModel, {"changes its rank"}, [&] {
-    b.Loop(flag, {x}, [&](const Values& carried) {
-      return Values{flag, b.Op("Unsqueeze", {carried[0], b.Ints({0})})};
-    });
-  });
+  GraphBuilder other;
+  CheckError(ErrorCode::kInvalidArgument, {"another builder"},
+             [&] { b.Op("Neg", {other.Input("p", kF32, {2})}); });
+  other.Output("", other.Scalar(1));
+  CheckError(ErrorCode::kMalformedModel, {"has no name"}, [&] { other.Build(); });
+  CheckError(ErrorCode::kMalformedModel, {"has no name"}, [&] { other.Build(); });
 
   b.Output("y", b.Op("Neg", {x}));
   CHECK(FloatsOf(Network(b.Build()).Run(Inputs(FloatTensor({2}, {1, -2}), BoolScalar(true)))[0]) ==

@@ -111,6 +111,14 @@ TEST_CASE("sizes are followed through Shape, Gather, Concat and Reshape") {
   CHECK(b.IntsOf(b.Op("Slice", {target, b.Ints({2}), b.Ints({4}), b.Ints({0})})) == Ints{2, 3});
 }
 
+TEST_CASE("a Reshape to another tensor's size keeps its symbol only if 0 means 0") {
+  GraphBuilder b;
+  const Value x = b.Input("x", kF32, {kAny});
+  const Value y = b.Input("y", kF32, {kAny});
+  CHECK(b.TypeOf(b.Op("Reshape", {x, b.Op("Shape", {y})})) != b.TypeOf(y));
+  CHECK(b.TypeOf(b.Op("Reshape", {x, b.Op("Shape", {y})}, {{"allow_zero", 1}})) == b.TypeOf(y));
+}
+
 TEST_CASE("equal computations on a size give equal symbols") {
   GraphBuilder b;
   const Value x = b.Input("x", kF32, {1, kAny, 1});

@@ -58,6 +58,27 @@ TEST_CASE("near misses of an epilogue stay apart") {
   }
 }
 
+TEST_CASE("a large constant keeps its place in a sum or a product") {
+  CheckPasses({3, 4}, "MatMul Add Add", [](GraphBuilder& b, Value x) {
+    return With(b, "Add", With(b, "Add", Dense(b, x), 0x1.8p23), -0x1.8p23);
+  });
+  CheckPasses({3, 4}, "MatMul Mul",
+              [](GraphBuilder& b, Value x) { return With(b, "Mul", Dense(b, x), 1e20); });
+  CheckPasses({3, 4}, "MatMul+Bias",
+              [](GraphBuilder& b, Value x) { return With(b, "Mul", With(b, "Add", Dense(b, x), 1), 2); });
+}
+
+TEST_CASE("with an unknown rank, only true scalars are fused away") {
+  GraphBuilder b;
+  const Value x = b.Input("x", ValueType{kF32});
+  const Value gate = b.Op("Clip", {With(b, "Add", x, 3)}, {{"alpha", 0}, {"beta", 6}});
+  const Shape divisor = GENERATE(Shape{}, Shape{1, 1});
+  b.Output("y", b.Op("Div", {b.Op("Mul", {x, gate}), b.Constant(TensorView::Of({}, divisor, Floats{6}))}));
+  const Network network(b.Build());
+  CHECK((network.Ops() == "HardSwish") == (divisor.Rank() == 0));
+  CHECK(SizesOf(network.Run(Inputs(RandomTensor({4})))[0]) == (divisor.Rank() == 0 ? Ints{4} : Ints{1, 4}));
+}
+
 TEST_CASE("a per-channel scale goes into the weights") {
   const auto conv = [](GraphBuilder& b, Value x) {
     return b.Op("Conv", {x, RandomWeights(b, {4, 2, 2}), RandomWeights(b, {4}, 3)}, {{"groups", 2}});

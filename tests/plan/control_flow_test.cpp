@@ -198,6 +198,23 @@ TEST_CASE("a Loop may grow what it carries, with a Loop inside, and its plans st
   CHECK(network.handle->GetMemoryUsage().plan_bytes < plan_bytes + plan_bytes / 10);
 }
 
+TEST_CASE("a Loop that changes a rank, or an If with a bad condition, fails only the runs that reach it") {
+  GraphBuilder b;
+  const Value x = b.Input("x", kF32, {2});
+  const Value flag = b.Input("flag", DataType::kBool, {});
+  const auto same = [&] { return Values{x}; };
+  const auto deeper = [&](const Values& carried) {
+    return Values{flag, b.Op("Unsqueeze", {carried[0], b.Ints({0})})};
+  };
+  const auto undecided = [&] { return b.If(b.Op("Equal", {x, x}), same, same); };
+  const bool is_loop = GENERATE(true, false);
+  b.Output("y", (is_loop ? b.Loop(flag, {x}, deeper) : b.If(flag, undecided, same))[0]);
+  const Network network = EachWay(b.Build());
+  CheckError(ErrorCode::kInvalidArgument, {is_loop ? "changes its rank" : "must be one bool"},
+             [&] { network.Run(Inputs(CountingTensor({2}), BoolScalar(true))); });
+  CHECK(FloatsOf(network.Run(Inputs(CountingTensor({2}), BoolScalar(false)))[0]) == Floats{0, 1});
+}
+
 TEST_CASE("a deadline ends an endless Loop") {
   GraphBuilder b;
   const Value forever = b.Input("forever", DataType::kBool, {});

@@ -122,6 +122,50 @@ TEST_CASE_METHOD(OnDevice, "two devices meet through the host") {
   CHECK(Distance(both.Run(inputs), expected) < 1e-5);
 }
 
+TEST_CASE_METHOD(OnDevice, "a Loop keeps what it carries and captures on the device") {
+  GraphBuilder b;
+  const Value x = b.Input("x", kF32, {3, 8});
+  const auto round = [&](const Values& carried) {
+    const Value count = b.Op("Add", {carried[0], b.Scalar(1)});
+    return Values{b.Op("Less", {count, b.Scalar(50)}), count, b.Op("Sub", {carried[1], x})};
+  };
+  b.Output("y", b.Loop(b.Scalar(1, DataType::kBool), {b.Scalar(0), x}, round)[1]);
+  const Model model = b.Build();
+  const Network looping(model, {.backends = {"mock", "cpu"}}, {.backends = {mock}});
+  const int uploads = mock->Counters().uploads;
+  CHECK(Distance(looping.Run(inputs), Network(model, Plainly()).Run(inputs)) < 1e-5);
+  CHECK(mock->Counters().uploads - uploads <= 2);
+  CHECK(mock->Counters().downloads == 1);
+}
+
+TEST_CASE("large work that follows from shapes alone goes to a backend like any other") {
+  GraphBuilder b;
+  const Value ramp =
+      b.Op("Range", {b.Scalar(0, kI64), b.Op("Size", {b.Input("x", kF32, {kAny})}), b.Scalar(1, kI64)});
+  b.Output("y", b.Op("Sqrt", {b.Op("Cast", {ramp}, {{"to", static_cast<int64_t>(kF32)}})}));
+  const Network network(b.Build());
+  CHECK(Placement(network) == " ref! cpu cpu");
+  CHECK(FloatsOf(network.Run(Inputs(CountingTensor({101})))[0]).back() == 10);
+  CHECK(network.handle->GetExecutionDataAt(3).first == "cpu");
+  CHECK(FloatsOf(network.Run(Inputs(CountingTensor({5})))[0]).back() == 2);
+  CHECK(network.handle->GetExecutionDataAt(3).second.kernel == "shape");
+}
+
+TEST_CASE("a device backend that makes no context is an error") {
+  struct Incomplete final : IBackend {
+    MockBackend mock;
+    BackendId Id() const override { return "incomplete"; }
+    IMemorySpace* Memory() const override { return mock.Memory(); }
+    std::unique_ptr<IWorkload> CreateWorkload(const NodeInfo& node, ILoadContext& context) const override {
+      return mock.CreateWorkload(node, context);
+    }
+    std::unique_ptr<IWorkload> CreateCopy() const override { return mock.CreateCopy(); }
+  };
+  CheckError(ErrorCode::kInternal, {"\"incomplete\"", "no context"}, [] {
+    Network(Chain(), {.backends = {"incomplete"}}, {.backends = {std::make_shared<Incomplete>()}});
+  });
+}
+
 TEST_CASE("an error from a device's queue reaches the caller, and the next run works") {
   GraphBuilder b;
   b.Output("y", b.Op("Gather", {b.Ints({5, 6}), b.Input("index", kI64, {1})}));

@@ -91,6 +91,32 @@ TEST_CASE("weights are packed once, however many nodes use them") {
   CHECK(network.Info().weight_bytes < ByteSize(kF32, {160, 128}));
 }
 
+TEST_CASE("tied weights stay one copy through transposes and scales") {
+  GraphBuilder b;
+  const Value weights = RandomWeights(b, {128, 128});
+  Value x = b.Input("x", kF32, {4, 128});
+  for (int layer = 1; layer <= 4; ++layer) {
+    x = b.Op("Mul", {b.Op("MatMul", {x, b.Op("Transpose", {weights})}), b.Scalar(0.1 * layer)});
+  }
+  b.Output("y", x);
+  CHECK(Network(b.Build()).Info().weight_bytes < ByteSize(kF32, {160, 128}));
+}
+
+TEST_CASE("a handle reserved for the bounds has room for inputs that broadcast") {
+  GraphBuilder b;
+  const Value x = b.Input("x", kF32, {kAny, 256});
+  const Value mask = b.Input("mask", kF32, {kAny, 256});
+  const bool by_expand = GENERATE(true, false);
+  const Value wide =
+      by_expand ? b.Op("Expand", {mask, b.Op("Shape", {x})}) : b.Op("Add", {b.Op("Exp", {mask}), x});
+  b.Output("y", b.Op("ReduceMax", {wide}));
+  const Network network(b.Build(), {.max_shapes = {{"x", {64, 256}}, {"mask", {64, 256}}}});
+  network.handle->Allocate();
+  const size_t requests = network.allocator->requests;
+  network.Run(Inputs(RandomTensor({64, 256}), RandomTensor({1, 256})));
+  CHECK(network.allocator->requests == requests);
+}
+
 TEST_CASE("Allocate() names a dimension that is still unknown") {
   const Network network(SmallTransformer(), {.max_shapes = {{"x", {4, kDynamic, 32}}}});
   CheckError(ErrorCode::kInvalidArgument, {"dimension 1 of input \"x\""},
@@ -157,6 +183,10 @@ TEST_CASE("a handle runs in the caller's buffer") {
   std::ranges::fill(buffer, std::byte{0xff});
   CHECK(SameBits(network.Run(inputs), expected));
 
+  network.handle->PrepareRealTime({{"x", {1, 3, 16, 16}}});
+  CheckError(ErrorCode::kInvalidArgument, {"prepared for real time"},
+             [&] { network.handle->UseBuffer(buffer.first(64)); });
+
   network.handle->Free();
   CHECK(SameBits(network.Run(inputs), expected));
   CHECK(network.allocator->working_bytes == bytes);
@@ -170,7 +200,7 @@ TEST_CASE("the cache of plans is bounded") {
     network.handle->GetRequiredMemory({{"x", {2, length, 32}}});
   }
   CHECK(network.handle->GetMemoryUsage().plan_bytes > one_plan);
-  CHECK(network.handle->GetMemoryUsage().plan_bytes < (PlanCache::kUsualSegments + 1) * one_plan);
+  CHECK(network.handle->GetMemoryUsage().plan_bytes < (PlanCache::kMostPlans + 1) * one_plan);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 /// functions are replaced by counting ones, a filter traps system calls, and the kernel counts page faults.
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
@@ -35,6 +36,7 @@ Function* Original(const char* name) {
 // NOLINTBEGIN(bugprone-reserved-identifier): glibc's own names for its allocator
 extern "C" void* __libc_malloc(size_t);
 extern "C" void* __libc_calloc(size_t, size_t);
+extern "C" void* __libc_realloc(void*, size_t);
 extern "C" void* __libc_memalign(size_t, size_t);
 // NOLINTEND(bugprone-reserved-identifier)
 
@@ -46,6 +48,16 @@ extern "C" void* malloc(size_t size) noexcept {
 extern "C" void* calloc(size_t count, size_t size) noexcept {
   ++allocations;
   return __libc_calloc(count, size);
+}
+
+extern "C" void* realloc(void* ptr, size_t size) noexcept {
+  ++allocations;
+  return __libc_realloc(ptr, size);
+}
+
+extern "C" int posix_memalign(void** memptr, size_t alignment, size_t size) noexcept {
+  *memptr = aligned_alloc(alignment, size);
+  return *memptr != nullptr ? 0 : ENOMEM;
 }
 
 extern "C" void* aligned_alloc(size_t alignment, size_t size) noexcept {
@@ -208,6 +220,19 @@ TEST_CASE("a repeat run allocates nothing, locks nothing and makes no system cal
   CHECK((BreachesOf(SmallTransformer(), {&short_text, &long_text}, Start::kAfterOneRun) & ~kPageFault) ==
         kNone);
   CHECK((BreachesOf(DataDependent(), {&wide, &tall}, Start::kAfterOneRun) & ~kPageFault) == kNone);
+}
+
+TEST_CASE("repeat runs that take turns keep all their segments") {
+  GraphBuilder b;
+  const Value x = b.Input("x", kF32, {kAny});
+  const auto append = [&](const Values& list) {
+    const Value longer = b.Op("Concat", {list[0], x});
+    return Values{b.Op("Less", {b.Op("ReduceSum", {longer}), b.Scalar(200)}), longer};
+  };
+  b.Output("y", b.Loop(b.Scalar(1, DataType::kBool), {x}, append)[0]);
+  const Tensors one = Inputs(FloatTensor({1}, {1}));
+  const Tensors two = Inputs(FloatTensor({2}, {0.5, 0.5}));
+  CHECK((BreachesOf(b.Build(), {&one, &two}, Start::kAfterOneRun) & ~kPageFault) == kNone);
 }
 
 TEST_CASE("a prepared first run commits no breach, on any thread and down every branch") {

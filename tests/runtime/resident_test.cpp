@@ -2,6 +2,8 @@
 #include <fstream>
 #include <thread>
 
+#include <sys/prctl.h>
+
 #include "support/catch.hpp"
 #include "support/network.hpp"
 
@@ -12,6 +14,8 @@ constexpr int64_t kMiB = 1 << 20;
 
 /// Counted from the page tables, as the figure in /proc/self/statm lags.
 int64_t ResidentBytes() {
+  // Where huge pages are always on, the first touch of a stack or a heap would count as 2 MiB.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   std::ifstream rollup("/proc/self/smaps_rollup");
   std::string word;
   while (rollup >> word && word != "Anonymous:") {

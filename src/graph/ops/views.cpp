@@ -52,7 +52,13 @@ void InferReshape(InferContext& context) {
   Require(std::ranges::count(dims, Dim(-1)) <= 1, "only one size may be -1");
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     Require(dims[axis].Size() >= -1, "the size {} is negative", dims[axis].Size());
-    if (dims[axis] == 0 && context.Attrs().Int("allow_zero") == 0) {
+    if (context.Attrs().Int("allow_zero") != 0) {
+      continue;
+    }
+    if (!dims[axis].IsKnown() &&
+        (input == nullptr || (axis < input->size() && dims[axis] != (*input)[axis]))) {
+      dims[axis] = Dim::Dynamic();  // It may turn out to be 0, and so to stand for the input's size.
+    } else if (dims[axis] == 0) {
       Require(input == nullptr || axis < input->size(), "the 0 at axis {} has no size to copy", axis);
       dims[axis] = input != nullptr ? (*input)[axis] : Dim::Dynamic();
     }
