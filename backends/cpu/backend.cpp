@@ -33,6 +33,7 @@ using Factory = std::unique_ptr<IWorkload> (*)(const Offer& offer);
 constexpr Factory kFloatFactories[] = {CreateMatMul, CreateDepthwise,   CreateConv,   CreatePool,
                                        CreateLstm,   CreateElementwise, CreateReduce, CreateNormalization};
 constexpr Factory kOtherFactories[] = {CreateConcat, CreateGather, CreatePad, CreateResize, CreateScalar};
+constexpr Factory kGeneralFactories[] = {CreateIndexing, CreateQuantized, CreateSampling};
 
 std::unique_ptr<IWorkload> OfferTo(std::span<const Factory> factories, const Offer& offer) {
   for (const Factory factory : factories) {
@@ -55,9 +56,9 @@ class Backend final : public IBackend {
     std::unique_ptr<IWorkload> workload =
         type == DataType::kFloat32 ? OfferTo(kFloatFactories, offer) : nullptr;
     if (workload == nullptr && BitsOf(type) % 8 == 0) {
-      return OfferTo(kOtherFactories, offer);
+      workload = OfferTo(kOtherFactories, offer);
     }
-    return workload;
+    return workload != nullptr ? std::move(workload) : OfferTo(kGeneralFactories, offer);
   }
 
   std::unique_ptr<IWorkload> CreateCopy() const override { return CreateStridedCopy(kernels_); }

@@ -1,31 +1,6 @@
-library_sources += files(
-  'backend.cpp',
-  'channelwise.cpp',
-  'conv.cpp',
-  'copy.cpp',
-  'elementwise.cpp',
-  'gather.cpp',
-  'gemm.cpp',
-  'lstm.cpp',
-  'matmul.cpp',
-  'normalization.cpp',
-  'pad.cpp',
-  'reduce.cpp',
-  'resize.cpp',
-  'scalar.cpp',
-  'window.cpp',
-  'workload.cpp',
-)
+library_sources += files(run_command('find', '.', '-maxdepth', '1', '-name', '*.cpp', check: true).stdout().split())
 
-cpu_kernel_sources = files(
-  'kernels/elementwise.cpp',
-  'kernels/product.cpp',
-  'kernels/reduce.cpp',
-  'kernels/strip.cpp',
-  'kernels/table.cpp',
-  'kernels/transpose.cpp',
-  'kernels/window.cpp',
-)
+cpu_kernel_sources = files(run_command('find', 'kernels', '-name', '*.cpp', check: true).stdout().split())
 
 # The kernels fuse a product and a sum only where they say so. Square roots need not set errno, which lets them be
 # vectors. Without exceptions, the objects have no personality routine to share with other code.

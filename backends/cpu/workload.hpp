@@ -47,12 +47,16 @@ std::unique_ptr<IWorkload> CreateLstm(const Offer& offer);
 std::unique_ptr<IWorkload> CreateElementwise(const Offer& offer);
 std::unique_ptr<IWorkload> CreateReduce(const Offer& offer);
 std::unique_ptr<IWorkload> CreateNormalization(const Offer& offer);
-// and these any type of whole bytes.
+// these any type of whole bytes.
 std::unique_ptr<IWorkload> CreateConcat(const Offer& offer);
 std::unique_ptr<IWorkload> CreateGather(const Offer& offer);
 std::unique_ptr<IWorkload> CreatePad(const Offer& offer);
 std::unique_ptr<IWorkload> CreateResize(const Offer& offer);
 std::unique_ptr<IWorkload> CreateScalar(const Offer& offer);
+// and these every node.
+std::unique_ptr<IWorkload> CreateIndexing(const Offer& offer);
+std::unique_ptr<IWorkload> CreateQuantized(const Offer& offer);
+std::unique_ptr<IWorkload> CreateSampling(const Offer& offer);
 
 std::unique_ptr<IWorkload> CreateStridedCopy(const Kernels& kernels);
 

@@ -16,7 +16,8 @@ constexpr KernelDef kCopy{"Copy", Copy};
 
 const KernelDef* FindKernel(std::string_view op) {
   for (const std::span<const KernelDef> family :
-       {ElementwiseKernels(), MovementKernels(), ProductKernels(), ReductionKernels(), WindowKernels()}) {
+       {ElementwiseKernels(), MovementKernels(), ProductKernels(), ReductionKernels(), WindowKernels(),
+        IndexingKernels(), SignalKernels(), SamplingKernels(), RecurrentKernels(), QuantizationKernels()}) {
     const auto kernel = std::ranges::find(family, op, &KernelDef::op);
     if (kernel != family.end()) {
       return &*kernel;

@@ -26,9 +26,14 @@ struct KernelDef {
 };
 
 std::span<const KernelDef> ElementwiseKernels();
+std::span<const KernelDef> IndexingKernels();
 std::span<const KernelDef> MovementKernels();
 std::span<const KernelDef> ProductKernels();
+std::span<const KernelDef> QuantizationKernels();
+std::span<const KernelDef> RecurrentKernels();
 std::span<const KernelDef> ReductionKernels();
+std::span<const KernelDef> SamplingKernels();
+std::span<const KernelDef> SignalKernels();
 std::span<const KernelDef> WindowKernels();
 
 }  // namespace plait::ref

@@ -1,10 +1,1 @@
-library_sources += files(
-  'activation.cpp',
-  'backend.cpp',
-  'elementwise.cpp',
-  'movement.cpp',
-  'products.cpp',
-  'reductions.cpp',
-  'walk.cpp',
-  'windows.cpp',
-)
+library_sources += files(run_command('find', '.', '-name', '*.cpp', check: true).stdout().split())

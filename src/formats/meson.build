@@ -13,25 +13,4 @@ format_dependencies = [
 library_dependencies += format_dependencies
 
 library_sources += plait_schema
-library_sources += files(
-  'detect.cpp',
-  'model_io.cpp',
-  'native/container.cpp',
-  'native/reader.cpp',
-  'native/writer.cpp',
-  'onnx/external_data.cpp',
-  'onnx/importer.cpp',
-  'onnx/node.cpp',
-  'onnx/ops/control.cpp',
-  'onnx/ops/elementwise.cpp',
-  'onnx/ops/movement.cpp',
-  'onnx/ops/normalization.cpp',
-  'onnx/ops/products.cpp',
-  'onnx/ops/recurrent.cpp',
-  'onnx/ops/reductions.cpp',
-  'onnx/ops/shapes.cpp',
-  'onnx/ops/split.cpp',
-  'onnx/order.cpp',
-  'onnx/proto.cpp',
-  'onnx/tensor.cpp',
-)
+library_sources += files(run_command('find', '.', '-name', '*.cpp', check: true).stdout().split())

@@ -10,8 +10,9 @@ namespace plait {
 namespace {
 
 using Family = std::span<const OpDef> (*)();
-constexpr Family kFamilies[] = {ElementwiseOps, ViewOps,    ShapeOps,  MovementOps, ResizeOps,
-                                ReductionOps,   ProductOps, WindowOps, ControlOps};
+constexpr Family kFamilies[] = {ElementwiseOps, ViewOps,      ShapeOps,        MovementOps, ResizeOps,
+                                ReductionOps,   ProductOps,   WindowOps,       IndexingOps, SignalOps,
+                                SamplingOps,    RecurrentOps, QuantizationOps, ControlOps};
 
 AttributeValue DefaultOf(const AttributeDef& def) {
   switch (def.type) {

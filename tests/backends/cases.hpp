@@ -31,11 +31,19 @@ std::vector<Case> MovementCases();
 std::vector<Case> ReductionCases();
 std::vector<Case> ProductCases();
 std::vector<Case> WindowCases();
-std::vector<ErrorCase> ErrorCases();
+std::vector<Case> IndexingCases();
+std::vector<Case> SamplingCases();
+std::vector<Case> QuantizationCases();
 
-inline std::vector<Case> Together(std::initializer_list<std::vector<Case>> tables) {
-  std::vector<Case> cases;
-  for (const std::vector<Case>& table : tables) {
+std::vector<ErrorCase> ErrorCases();
+std::vector<ErrorCase> IndexingErrorCases();
+std::vector<ErrorCase> SamplingErrorCases();
+std::vector<ErrorCase> QuantizationErrorCases();
+
+template <class Item = Case>
+std::vector<Item> Together(std::initializer_list<std::vector<Item>> tables) {
+  std::vector<Item> cases;
+  for (const std::vector<Item>& table : tables) {
     cases.insert(cases.end(), table.begin(), table.end());
   }
   return cases;

@@ -15,12 +15,7 @@ backend_harness = declare_dependency(
 subdir('cpu')
 
 operators_test = executable('operators_test',
-  'cases_elementwise.cpp',
-  'cases_errors.cpp',
-  'cases_movement.cpp',
-  'cases_products.cpp',
-  'cases_reductions.cpp',
-  'cases_windows.cpp',
+  files(run_command('find', '.', '-name', 'cases_*.cpp', '-o', '-name', 'sweeps_*.cpp', check: true).stdout().split()),
   'operators_test.cpp',
   'subjects.cpp',
   link_with: cpu_tables,

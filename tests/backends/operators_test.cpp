@@ -21,7 +21,16 @@ std::vector<Subject> AvailableSubjects() {
 }
 
 std::vector<Case> AllCases() {
-  return Together({ElementwiseCases(), MovementCases(), ReductionCases(), ProductCases(), WindowCases()});
+  return Together({ElementwiseCases(), MovementCases(), ReductionCases(), ProductCases(), WindowCases(),
+                   IndexingCases(), SamplingCases(), QuantizationCases()});
+}
+
+std::vector<Sweep> AllSweeps() {
+  std::vector<Sweep> sweeps;
+  for (const auto family : {CommonSweeps(), IndexingSweeps(), SamplingSweeps(), QuantizationSweeps()}) {
+    sweeps.insert(sweeps.end(), family.begin(), family.end());
+  }
+  return sweeps;
 }
 
 /// What is wrong with the results, if anything.
@@ -118,7 +127,8 @@ TEST_CASE("Every operator that backends are offered has known values") {
 
 TEST_CASE("Bad elements are an error that names them") {
   for (const Subject& subject : AvailableSubjects()) {
-    for (const ErrorCase& bad : ErrorCases()) {
+    for (const ErrorCase& bad :
+         Together({ErrorCases(), IndexingErrorCases(), SamplingErrorCases(), QuantizationErrorCases()})) {
       for (const Variant& variant : kVariants) {
         INFO(subject.name << ", " << variant.name << ": " << Describe(bad.node));
         try {

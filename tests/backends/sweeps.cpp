@@ -42,12 +42,6 @@ using Ints = std::vector<int64_t>;
 
 constexpr int64_t kElements = 2000;
 
-/// For an f32 sum of this many terms of size 1 or less, in any order, and an activation after it. The partial
-/// sums of terms with random signs and the count of their roundings both grow as its square root.
-Tolerance OfSum(int64_t terms) {
-  return {.relative = 4e-6, .absolute = 2e-6 + 6e-8 * static_cast<double>(terms)};
-}
-
 /// For operators that only move elements: one type of each width.
 Array AnyElements(Random& random, const Shape& shape, DataType type) {
   return random.Uniform(shape, -100, 100, type);
@@ -383,7 +377,12 @@ constexpr Sweep kSweeps[] = {
 
 }  // namespace
 
-std::span<const Sweep> AllSweeps() {
+// The partial sums of terms with random signs and the count of their roundings both grow as the square root.
+Tolerance OfSum(int64_t terms) {
+  return {.relative = 4e-6, .absolute = 2e-6 + 6e-8 * static_cast<double>(terms)};
+}
+
+std::span<const Sweep> CommonSweeps() {
   return kSweeps;
 }
 

@@ -46,6 +46,12 @@ struct Sweep {
   int samples;
 };
 
-std::span<const Sweep> AllSweeps();
+/// For an f32 sum of this many terms of size 1 or less, in any order, and an activation after it.
+Tolerance OfSum(int64_t terms);
+
+std::span<const Sweep> CommonSweeps();
+std::span<const Sweep> IndexingSweeps();
+std::span<const Sweep> SamplingSweeps();
+std::span<const Sweep> QuantizationSweeps();
 
 }  // namespace plait::test

@@ -89,8 +89,11 @@ TEST_CASE("the builder refuses bad nodes, and goes on working") {
 TEST_CASE("the manual has every operator") {
   const char* docs = std::getenv("PLAIT_DOCS");
   REQUIRE(docs != nullptr);
-  std::ifstream file(std::string(docs) + "/operators.md");
-  const std::string manual(std::istreambuf_iterator<char>(file), {});
+  std::string manual;
+  for (const char* page : {"/operators.md", "/operators-indexing.md", "/operators-quantization.md"}) {
+    std::ifstream file(std::string(docs) + page);
+    manual.append(std::istreambuf_iterator<char>(file), {});
+  }
   for (const OpDef* op : AllOps()) {
     INFO(op->name);
     CHECK(manual.find("`" + std::string(op->name) + "`") != std::string::npos);

@@ -19,4 +19,6 @@ void LstmCell(const float* gates, int64_t hidden, float* c, float* h);
 void Interpolate(const float* x, const LinearTap* taps, float weight, bool accumulate, const Destination& y);
 void Transpose(const float* x, int64_t x_stride, const Destination& y);
 
+extern const IntegerKernels kIntegerKernels;
+
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -25,6 +25,7 @@ extern constexpr Kernels kKernels{
     .lstm_cell = LstmCell,
     .interpolate = Interpolate,
     .transpose = Transpose,
+    .integer = &kIntegerKernels,
 };
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

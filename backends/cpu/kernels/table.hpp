@@ -150,6 +150,8 @@ struct LinearTap {
   float fraction;
 };
 
+struct IntegerKernels;
+
 struct Kernels {
   const char* isa;
   int64_t vector_width;
@@ -178,6 +180,8 @@ struct Kernels {
                       const Destination& y);
   /// y[row, column] = x[column * x_stride + row]. Only moves bits, so it serves any type of this width.
   void (*transpose)(const float* x, int64_t x_stride, const Destination& y);
+
+  const IntegerKernels* integer;
 };
 
 namespace portable {

@@ -12,13 +12,19 @@
 namespace plait::onnx {
 namespace {
 
-const Operator* FindOperator(const NodeProto& node) {
-  if (!node.domain.empty()) {
-    return nullptr;
+std::vector<Operators> FamiliesOf(std::string_view domain) {
+  if (domain.empty()) {
+    return {ControlOperators(),  ElementwiseOperators(), MovementOperators(),     NormalizationOperators(),
+            ProductOperators(),  RecurrentOperators(),   ReductionOperators(),    ShapeOperators(),
+            IndexingOperators(), SignalOperators(),      LossOperators(),         AlgebraOperators(),
+            SamplingOperators(), WindowOperators(),      QuantizationOperators(), AttentionOperators(),
+            SequenceOperators()};
   }
-  for (const Operators family :
-       {ControlOperators(), ElementwiseOperators(), MovementOperators(), NormalizationOperators(),
-        ProductOperators(), RecurrentOperators(), ReductionOperators(), ShapeOperators()}) {
+  return domain == "com.microsoft" ? MicrosoftOperators() : std::vector<Operators>();
+}
+
+const Operator* FindOperator(const NodeProto& node) {
+  for (const Operators family : FamiliesOf(node.domain)) {
     if (const auto found = std::ranges::find(family, node.op_type, &Operator::name); found != family.end()) {
       return &*found;
     }

@@ -9,11 +9,16 @@ namespace plait {
 
 std::span<const OpDef> ControlOps();
 std::span<const OpDef> ElementwiseOps();
+std::span<const OpDef> IndexingOps();
 std::span<const OpDef> MovementOps();
 std::span<const OpDef> ProductOps();
+std::span<const OpDef> QuantizationOps();
+std::span<const OpDef> RecurrentOps();
 std::span<const OpDef> ReductionOps();
 std::span<const OpDef> ResizeOps();
+std::span<const OpDef> SamplingOps();
 std::span<const OpDef> ShapeOps();
+std::span<const OpDef> SignalOps();
 std::span<const OpDef> ViewOps();
 std::span<const OpDef> WindowOps();
 

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "backends/cpu/kernels/table.hpp"
+#include "backends/cpu/takes.hpp"
 
 namespace plait::cpu::stand_in {
 extern const Kernels kKernels;
@@ -18,7 +19,13 @@ bool IsCommon(DataType type) {
   return type == kFloat32 || type == kInt64 || type == kInt32 || type == kUInt8 || type == kBool;
 }
 
-bool MustTake(const Node& node, const Variant& /*variant*/) {
+bool MustTake(const Node& node, const Variant& variant) {
+  for (const std::optional<bool> answer :
+       {MustTakeSampling(node, variant), MustTakeQuantization(node, variant)}) {
+    if (answer) {
+      return *answer;
+    }
+  }
   constexpr auto kMovement = std::to_array<std::string_view>({"Concat", "Gather", "Pad", "Resize"});
   constexpr auto kOfCommonTypes =
       std::to_array<std::string_view>({"Equal", "Less", "LessOrEqual", "Where", "Not", "And", "Or", "Xor"});

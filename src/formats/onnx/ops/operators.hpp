@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "formats/onnx/node.hpp"
 
@@ -29,13 +30,25 @@ Values Same(Node& node) {
 Value IsNaN(Node& node, Value x);
 Values Split(Node& node);
 
+Operators AlgebraOperators();
+Operators AttentionOperators();
 Operators ControlOperators();
 Operators ElementwiseOperators();
+Operators IndexingOperators();
+Operators LossOperators();
 Operators MovementOperators();
 Operators NormalizationOperators();
 Operators ProductOperators();
+Operators QuantizationOperators();
 Operators RecurrentOperators();
 Operators ReductionOperators();
+Operators SamplingOperators();
+Operators SequenceOperators();
 Operators ShapeOperators();
+Operators SignalOperators();
+Operators WindowOperators();
+
+/// The families of the domain com.microsoft.
+std::vector<Operators> MicrosoftOperators();
 
 }  // namespace plait::onnx

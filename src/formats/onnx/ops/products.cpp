@@ -1,13 +1,11 @@
 // Matrix products, convolution and pooling.
-#include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "formats/onnx/ops/operators.hpp"
-#include "graph/ops/window.hpp"
+#include "formats/onnx/ops/window.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -39,70 +37,6 @@ Values Gemm(Node& node) {
     return {y};
   }
   return {node.Op("Add", {y, GemmTerm(node, c, "beta")})};
-}
-
-/// Moves the channels of a tensor between ONNX's place for them and the primitives'.
-class Layout {
- public:
-  Layout(Node& node, int64_t rank) : node_(node) {
-    if (rank < 3) {
-      Fail(kMalformed, "it has no spatial axis");
-    }
-    if (rank - 2 > int64_t{kMaxSpatialRank}) {
-      Fail(ErrorCode::kUnsupported, "{} spatial axes are not supported; the most is {}", rank - 2,
-           kMaxSpatialRank);
-    }
-    axes_.resize(rank);
-    std::iota(axes_.begin(), axes_.end(), 0);
-  }
-
-  Value ChannelsLast(Value x) const { return Rotate(x, 2); }
-  Value ChannelsFirst(Value x) const { return Rotate(x, axes_.size() - 1); }
-
- private:
-  Value Rotate(Value x, size_t new_second) const {
-    IntList perm = axes_;
-    std::rotate(perm.begin() + 1, perm.begin() + static_cast<ptrdiff_t>(new_second), perm.end());
-    return node_.Transpose(x, perm);
-  }
-
-  Node& node_;
-  IntList axes_;
-};
-
-std::string AutoPad(Node& node) {
-  return node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-}
-
-Attributes WindowAttributes(Node& node) {
-  Attributes attributes = {{"strides", node.Ints("strides")}, {"dilations", node.Ints("dilations")}};
-  const std::string auto_pad = AutoPad(node);
-  const IntList pads = node.Ints("pads");
-  if (auto_pad == "NOTSET") {
-    attributes.Set("pads", pads);
-  } else if (std::ranges::any_of(pads, [](int64_t pad) { return pad != 0; })) {
-    Fail(kMalformed, "it has both pads and auto_pad {}", auto_pad);
-  } else if (auto_pad != "VALID") {
-    attributes.Set("auto_pad", auto_pad == "SAME_UPPER" ? "same_upper" : "same_lower");
-  }
-  return attributes;
-}
-
-int64_t ConvRank(Node& node, Value x, Value weights) {
-  const IntList kernel = node.Ints("kernel_shape");
-  if (kernel.empty()) {
-    if (!node.RankOf(weights) && !node.RankOf(x)) {
-      Fail(ErrorCode::kUnsupported, "it needs kernel_shape, since the ranks of its inputs are unknown");
-    }
-    return node.RankOf(weights) ? *node.RankOf(weights) : *node.RankOf(x);
-  }
-  for (int64_t axis = 0; axis < std::ssize(kernel); ++axis) {
-    if (node.SizeOf(weights, axis + 2).value_or(kernel[axis]) != kernel[axis]) {
-      Fail(kMalformed, "kernel_shape does not match the weights, which are {}",
-           ToString(node.TypeOf(weights)));
-    }
-  }
-  return std::ssize(kernel) + 2;
 }
 
 Values Conv(Node& node) {

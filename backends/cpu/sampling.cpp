@@ -1,0 +1,9 @@
+#include "backends/cpu/workload.hpp"
+
+namespace plait::cpu {
+
+std::unique_ptr<IWorkload> CreateSampling(const Offer& /*offer*/) {
+  return nullptr;
+}
+
+}  // namespace plait::cpu

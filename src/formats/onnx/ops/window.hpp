@@ -1,0 +1,31 @@
+/// What the operators that slide a window have in common.
+#pragma once
+
+#include <string>
+
+#include "formats/onnx/node.hpp"
+
+namespace plait::onnx {
+
+/// Moves the channels of a tensor between ONNX's place for them and the primitives'.
+class Layout {
+ public:
+  Layout(Node& node, int64_t rank);
+
+  Value ChannelsLast(Value x) const { return Rotate(x, 2); }
+  Value ChannelsFirst(Value x) const { return Rotate(x, axes_.size() - 1); }
+
+ private:
+  Value Rotate(Value x, size_t new_second) const;
+
+  Node& node_;
+  IntList axes_;
+};
+
+std::string AutoPad(Node& node);
+/// The node's strides, dilations and padding, as the primitives take them.
+Attributes WindowAttributes(Node& node);
+/// The rank of a convolution's tensors. Checks `kernel_shape` against the weights.
+int64_t ConvRank(Node& node, Value x, Value weights);
+
+}  // namespace plait::onnx

@@ -1,0 +1,9 @@
+#include "graph/ops/families.hpp"
+
+namespace plait {
+
+std::span<const OpDef> SamplingOps() {
+  return {};
+}
+
+}  // namespace plait
