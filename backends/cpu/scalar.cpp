@@ -127,8 +127,8 @@ std::unique_ptr<IWorkload> Comparison(const Offer& offer, DataType type) {
 }
 
 template <class Function>
-std::unique_ptr<IWorkload> Logic(const Offer& offer, DataType /*type*/) {
-  return Map<bool, bool>(offer, Function());
+std::unique_ptr<IWorkload> Logic(const Offer& offer, DataType type) {
+  return type == DataType::kBool ? Map<bool, bool>(offer, Function()) : nullptr;
 }
 
 std::unique_ptr<IWorkload> Not(const Offer& offer, DataType /*type*/) {

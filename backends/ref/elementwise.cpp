@@ -74,6 +74,19 @@ constexpr auto kDivide = []<class T>(T a, T b) {
   return std::is_same_v<T, int64_t> && b == static_cast<T>(-1) ? kNegate(a) : a / b;
 };
 
+constexpr auto kRemainder = []<class T>(T a, T b) {
+  if constexpr (kIsFloat<T>) {
+    return std::fmod(a, b);
+  } else {
+    return kSubtract(a, kMultiply(kDivide(a, b), b));
+  }
+};
+
+template <class Function>
+void Bitwise(const Call& call) {
+  Zip<int64_t, int64_t>(call, Function());
+}
+
 /// Exact, where std::pow would round past 2^53. A negative exponent gives a quotient, which truncates.
 template <class Base, class Exponent>
 Base IntegerPower(Base base, Exponent exponent) {
@@ -131,6 +144,18 @@ void Cast(const Call& call) {
   });
 }
 
+/// Unsigned integers carry the bits, since a float would not keep those of a denormal or a NaN.
+void BitCast(const Call& call) {
+  using enum DataType;
+  constexpr DataType kCarriers[] = {kUInt4, kUInt8, kUInt16, kUInt32, kUInt64};
+  const PlannedTensor& x = call.Input(0);
+  const PlannedTensor& y = call.Output();
+  const DataType bits = *std::ranges::find(kCarriers, BitsOf(x.type), BitsOf);
+  ForEachElement(call, [&](const Walk::Offsets& at, int64_t position) {
+    StoreInt(y.type == kBool ? kBool : bits, y.data, position, LoadInt(bits, x.data, at[0]));
+  });
+}
+
 constexpr KernelDef kKernels[] = {
     {"Abs", Unary<kAbsolute>},
     {"Neg", Unary<kNegate>},
@@ -139,6 +164,9 @@ constexpr KernelDef kKernels[] = {
     {"Log", OfFloat<std::log>},
     {"Sqrt", OfFloat<std::sqrt>},
     {"Erf", OfFloat<std::erf>},
+    {"Sin", OfFloat<std::sin>},
+    {"Cos", OfFloat<std::cos>},
+    {"Atan", OfFloat<std::atan>},
     {"Floor", OfFloat<std::floor>},
     {"Ceil", OfFloat<std::ceil>},
     {"Sigmoid", OfActivation},
@@ -154,6 +182,7 @@ constexpr KernelDef kKernels[] = {
     {"Sub", Binary<kSubtract>},
     {"Mul", Binary<kMultiply>},
     {"Div", Binary<kDivide>},
+    {"Rem", Binary<kRemainder>},
     {"Min", Binary<kMinimum>},
     {"Max", Binary<kMaximum>},
     {"Pow", Pow},
@@ -161,11 +190,12 @@ constexpr KernelDef kKernels[] = {
     {"Less", Binary<std::less<>{}>},
     {"LessOrEqual", Binary<std::less_equal<>{}>},
     {"Not", Unary<std::logical_not<>{}>},
-    {"And", Binary<std::logical_and<>{}>},
-    {"Or", Binary<std::logical_or<>{}>},
-    {"Xor", Binary<std::not_equal_to<>{}>},
+    {"And", Bitwise<std::bit_and<>>},
+    {"Or", Bitwise<std::bit_or<>>},
+    {"Xor", Bitwise<std::bit_xor<>>},
     {"Where", Where},
     {"Cast", Cast},
+    {"BitCast", BitCast},
 };
 
 }  // namespace

@@ -46,6 +46,13 @@ void InferLogic(InferContext& context) {
   InferComparison(context);
 }
 
+void InferBitwise(InferContext& context) {
+  Require(!IsFloat(context.Element(0)), "input 0 must be bool or an integer, not {}",
+          ToString(context.Element(0)));
+  context.RequireSameElements({0, 1});
+  BroadcastAll(context);
+}
+
 void InferWhere(InferContext& context) {
   context.Output().element = context.Element(1);
   context.RequireElement(0, DataType::kBool);
@@ -59,12 +66,22 @@ bool SurvivesCast(const Dims& contents, DataType type) {
   return type == DataType::kInt64 || (type == DataType::kInt32 && std::ranges::all_of(contents, fits));
 }
 
-void InferCast(InferContext& context) {
+void InferConversion(InferContext& context) {
   const int64_t to = context.Attrs().Int("to");
   Require(to >= 0 && to <= static_cast<int64_t>(kLastDataType), "attribute \"to\" is no element type: {}",
           to);
   context.Output().element = static_cast<DataType>(to);
   BroadcastAll(context);
+}
+
+void InferBitCast(InferContext& context) {
+  InferConversion(context);
+  Require(BitsOf(context.Element(0)) == BitsOf(context.Output().element), "{} and {} differ in width",
+          ToString(context.Element(0)), ToString(context.Output().element));
+}
+
+void InferCast(InferContext& context) {
+  InferConversion(context);
   if (auto contents = context.Contents(0); contents && SurvivesCast(*contents, context.Output().element)) {
     context.SetContents(std::move(contents));
   }
@@ -101,10 +118,14 @@ constexpr OpDef kOps[] = {
     Unary("Log", InferFloats),
     Unary("Sqrt", InferFloats),
     Unary("Erf", InferFloats),
+    Unary("Sin", InferFloats),
+    Unary("Cos", InferFloats),
+    Unary("Atan", InferFloats),
     Unary("Floor", InferFloats),
     Unary("Ceil", InferFloats),
     Unary("Not", InferLogic),
     Unary("Cast", InferCast, 0, kCastAttributes),
+    Unary("BitCast", InferBitCast, 0, kCastAttributes),
     Unary("Relu", InferNumbers, kActivation),
     Unary("Clip", InferFloats, kActivation, kClipAttributes),
     Unary("LeakyRelu", InferFloats, kActivation, kLeakyReluAttributes),
@@ -119,15 +140,16 @@ constexpr OpDef kOps[] = {
     Broadcasting("Sub", InferNumbers),
     Broadcasting("Mul", InferNumbers, kCommutative),
     Broadcasting("Div", InferNumbers),
+    Broadcasting("Rem", InferNumbers),
     Broadcasting("Min", InferNumbers, kCommutative),
     Broadcasting("Max", InferNumbers, kCommutative),
     Broadcasting("Pow", InferPow),
     Broadcasting("Equal", InferComparison, kCommutative),
     Broadcasting("Less", InferComparison),
     Broadcasting("LessOrEqual", InferComparison),
-    Broadcasting("And", InferLogic, kCommutative),
-    Broadcasting("Or", InferLogic, kCommutative),
-    Broadcasting("Xor", InferLogic, kCommutative),
+    Broadcasting("And", InferBitwise, kCommutative),
+    Broadcasting("Or", InferBitwise, kCommutative),
+    Broadcasting("Xor", InferBitwise, kCommutative),
     Broadcasting("Where", InferWhere, 0, 3),
 };
 

@@ -4,7 +4,9 @@
 
 #include "core/element.hpp"
 #include "core/fail.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
+#include "formats/onnx/ops/trigonometry.hpp"
 #include "formats/onnx/tensor.hpp"
 
 namespace plait::onnx {
@@ -20,20 +22,11 @@ Value Fold(Node& node, std::string_view op) {
   return result;
 }
 
-Value IsNegative(Node& node, Value x) {
-  return node.Op("Less", {x, node.Like(0, x)});
-}
-
-Value Exceeds(Node& node, Value x, double bound) {
-  return node.Op("Less", {node.Like(bound, x), x});
-}
-
-Value Equals(Node& node, Value x, double number) {
-  return node.Op("Equal", {x, node.Like(number, x)});
-}
-
-Value Times(Node& node, Value x, double factor) {
-  return factor == 1 ? x : node.Op("Mul", {x, node.Like(factor, x)});
+/// Half-precision floats go through f32, since the formula rounds many times.
+template <Value (*kFunction)(Node& node, Value x)>
+Values Composed(Node& node) {
+  const Value x = node.Input(0);
+  return {node.Cast(kFunction(node, node.Widen(x)), node.ElementOf(x))};
 }
 
 Values Mean(Node& node) {
@@ -44,17 +37,48 @@ Values Mean(Node& node) {
 Values Mod(Node& node) {
   const Value a = node.Input(0);
   const Value b = node.Input(1);
-  if (IsFloat(node.ElementOf(a))) {
-    Fail(ErrorCode::kUnsupported, "the remainder of {} is not supported", ToString(node.ElementOf(a)));
+  return {node.Flag("fmod") ? node.Op("Rem", {a, b}) : Modulo(node, a, b)};
+}
+
+Values Bitwise(Node& node, std::string_view op) {
+  return {node.Op(op, {node.Input(0), node.Input(1)})};
+}
+
+Values BitwiseNot(Node& node) {
+  const Value x = node.Input(0);
+  return {node.Op("Xor", {x, node.Cast(node.Scalar(-1, DataType::kInt64), node.ElementOf(x))})};
+}
+
+/// A product or a quotient with a power of two. That wraps to 0 for a shift by the whole width or more, which
+/// is then the result too.
+Values BitShift(Node& node) {
+  const Value x = node.Input(0);
+  if (!IsUnsigned(node.ElementOf(x))) {
+    Fail(ErrorCode::kUnsupported, "a shift of {} is not supported", ToString(node.ElementOf(x)));
   }
-  const Value remainder = node.Op("Sub", {a, node.Op("Mul", {node.Op("Div", {a, b}), b})});
-  if (node.Flag("fmod")) {
-    return {remainder};
+  if (!node.Has("direction")) {
+    Fail(ErrorCode::kMalformedModel, "attribute \"direction\" is missing");
   }
-  // Div truncates, which gives the sign of the dividend. This form has the sign of the divisor.
-  const Value signs_differ = node.Op("Xor", {IsNegative(node, remainder), IsNegative(node, b)});
-  const Value wraps = node.Op("And", {signs_differ, node.Op("Not", {Equals(node, remainder, 0)})});
-  return {node.Op("Where", {wraps, node.Op("Add", {remainder, b}), remainder})};
+  const Value power = node.Op("Pow", {node.Like(2, x), node.Input(1)});
+  if (node.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT") {
+    return {node.Op("Mul", {x, power})};
+  }
+  const Value quotient = node.Op("Div", {x, node.Op("Max", {power, node.Like(1, x)})});
+  return {node.Op("Where", {Equals(node, power, 0), power, quotient})};
+}
+
+Values BitCast(Node& node) {
+  return {node.Op("BitCast", {node.Input(0)}, {{"to", static_cast<int64_t>(ElementTypeOf(node.Int("to")))}})};
+}
+
+Values Shrink(Node& node) {
+  const DataType type = node.ElementOf(node.Input(0));
+  const Value x = IsFloat(type) ? node.Widen(node.Input(0)) : node.Cast(node.Input(0), DataType::kFloat64);
+  const double bias = node.Float("bias", 0);
+  const double threshold = node.Float("lambd", 0.5);
+  const Value above = node.Op("Where", {Exceeds(node, x, threshold), Plus(node, x, -bias), node.Like(0, x)});
+  const Value is_below = node.Op("Less", {x, node.Like(-threshold, x)});
+  return {node.Cast(node.Op("Where", {is_below, Plus(node, x, bias), above}), type)};
 }
 
 Values Round(Node& node) {
@@ -126,15 +150,6 @@ Values Selu(Node& node) {
   return {Times(node, ExponentialLinear(node, node.Float("alpha", kAlpha), 1), node.Float("gamma", kGamma))};
 }
 
-/// log(1 + x). The quotient makes up for what the sum rounds away, which for a small x is all of it.
-Value LogOnePlus(Node& node, Value x) {
-  const Value one = node.Like(1, x);
-  const Value sum = node.Op("Add", {x, one});
-  const Value correction = node.Op("Div", {x, node.Op("Sub", {sum, one})});
-  return node.Op("Where",
-                 {node.Op("Equal", {sum, one}), x, node.Op("Mul", {node.Op("Log", {sum}), correction})});
-}
-
 /// log(1 + exp(x)), in a form that neither overflows nor loses its tail.
 Value Softplus(Node& node, Value x) {
   const Value decay = node.Op("Exp", {node.Op("Neg", {node.Op("Abs", {x})})});
@@ -188,15 +203,26 @@ Values CastTo(Node& node, DataType type) {
   return {node.Cast(wraps ? node.Cast(x, DataType::kInt32) : x, type)};
 }
 
+/// Out of training the ratio counts as 0, which keeps every element.
+Values TrainingDropout(Node& node, Value x, Value given_ratio, Value training) {
+  const Value half = node.Scalar(0.5, DataType::kFloat32);
+  const Value ratio = node.AsScalar(node.Op(
+      "Where",
+      {training, given_ratio ? node.Cast(given_ratio, DataType::kFloat32) : half, node.Like(0, half)}));
+  const Value is_kept = node.Op("LessOrEqual", {ratio, Uniform(node, node.Op("Shape", {x}))});
+  const Value share = node.Cast(node.Op("Sub", {node.Like(1, ratio), ratio}), node.ElementOf(x));
+  return {node.Op("Where", {is_kept, node.Op("Div", {x, share}), node.Like(0, x)}), is_kept};
+}
+
 Values Dropout(Node& node) {
   // The ratio and the seed matter only in training.
   node.Ignore("ratio");
   node.Ignore("seed");
-  node.OptionalInput(1);
-  if (const Value training = node.OptionalInput(2); training && node.NumberOf(training) != 0) {
-    Fail(ErrorCode::kUnsupported, "a training_mode that is not the constant false is not supported");
-  }
   const Value x = node.Input(0);
+  const Value ratio = node.OptionalInput(1);
+  if (const Value training = node.OptionalInput(2); training && node.NumberOf(training) != 0) {
+    return TrainingDropout(node, x, ratio, training);
+  }
   if (!node.Needs(1)) {
     return {x};
   }
@@ -206,13 +232,27 @@ Values Dropout(Node& node) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"Abs", Same<1>},
+    {"Acos", Composed<Acos>},
+    {"Acosh", Composed<Acosh>},
     {"Add", Same<2>},
     {"And", Same<2>},
+    {"Asin", Composed<Asin>},
+    {"Asinh", Composed<Asinh>},
+    {"Atan", Same<1>},
+    {"Atanh", Composed<Atanh>},
+    {"BitCast", BitCast},
+    {"BitShift", BitShift},
+    {"BitwiseAnd", [](Node& node) { return Bitwise(node, "And"); }},
+    {"BitwiseNot", BitwiseNot},
+    {"BitwiseOr", [](Node& node) { return Bitwise(node, "Or"); }},
+    {"BitwiseXor", [](Node& node) { return Bitwise(node, "Xor"); }},
     {"Cast", [](Node& node) { return CastTo(node, ElementTypeOf(node.Int("to"))); }},
     {"CastLike", [](Node& node) { return CastTo(node, node.ElementOf(node.Input(1))); }},
     {"Ceil", Same<1>},
     {"Celu", Celu},
     {"Clip", Clip},
+    {"Cos", Same<1>},
+    {"Cosh", Composed<Cosh>},
     {"Div", Same<2>},
     {"Dropout", Dropout},
     {"Elu", [](Node& node) { return Values{ExponentialLinear(node, node.Float("alpha", 1), 1)}; }},
@@ -256,14 +296,18 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Relu", Same<1>},
     {"Round", Round},
     {"Selu", Selu},
+    {"Shrink", Shrink},
     {"Sigmoid", Same<1>},
     {"Sign", Sign},
+    {"Sin", Same<1>},
+    {"Sinh", Composed<Sinh>},
     {"Softplus", [](Node& node) { return Values{Softplus(node, node.Input(0))}; }},
     {"Softsign", Softsign},
     {"Sqrt", Same<1>},
     {"Sub", Same<2>},
     {"Sum", [](Node& node) { return Values{Fold(node, "Add")}; }},
     {"Swish", Swish},
+    {"Tan", Composed<Tan>},
     {"Tanh", Same<1>},
     {"ThresholdedRelu", ThresholdedRelu},
     {"Where", Same<3>},

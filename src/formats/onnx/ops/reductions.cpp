@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/element.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
 
 namespace plait::onnx {
@@ -86,27 +87,43 @@ Values GlobalPool(Node& node, std::string_view reduction) {
 }
 
 /// The first or last position that holds the extreme. As in NumPy, NaN is the most extreme.
-Values ArgExtreme(Node& node, std::string_view reduction) {
-  const Value x = node.Input(0);
+Values ArgExtreme(Node& node, bool largest) {
+  Value x = node.Input(0);
   const int64_t axis = node.Int("axis", 0);
-  const Value axes = node.List({axis});
-  Value is_extreme = node.Op("Equal", {x, node.Op(reduction, {x, axes})});
-  if (IsFloat(node.ElementOf(x))) {
-    is_extreme = node.Op("Or", {is_extreme, IsNaN(node, x)});
+  // TopK counts NaN as the largest.
+  if (!largest && IsFloat(node.ElementOf(x))) {
+    x = node.Op("Neg", {x});
+    largest = true;
   }
-  const Value length = node.Extent(x, axis);
-  const Value positions = node.AlongAxis(node.Iota(length), x, axis);
   const bool is_last = node.Flag("select_last_index");
-  const Value candidates = node.Op("Where", {is_extreme, positions, is_last ? node.List({0}) : length});
-  const Value kept = node.Op(is_last ? "ReduceMax" : "ReduceMin", {candidates, axes});
+  if (is_last) {
+    x = node.Op("Slice", {x, node.List({-1}), node.List({-kToEnd}), node.List({axis}), node.List({-1})});
+  }
+  Value kept = TopK(node, x, node.List({1}), axis, largest)[1];
+  if (is_last) {
+    kept = node.Op("Sub", {Plus(node, node.Extent(x, axis), -1), kept});
+  }
   return {node.Flag("keepdims", true) ? kept : node.Squeeze(kept, axis)};
 }
 
+Values MeanVarianceNormalization(Node& node) {
+  constexpr double kEpsilon = 1e-9;  // From the operator's function body.
+  const Value x = node.Widen(node.Input(0));
+  const IntList listed = node.Has("axes") ? node.Ints("axes") : IntList{0, 2, 3};
+  const Value axes = listed.empty() ? Value{} : node.List(listed);
+  const Value centred = node.Op("Sub", {x, node.Op("ReduceMean", {x, axes})});
+  const Value deviation =
+      node.Op("Sqrt", {node.Op("ReduceMean", {node.Op("Mul", {centred, centred}), axes})});
+  return {
+      node.Cast(node.Op("Div", {centred, Plus(node, deviation, kEpsilon)}), node.ElementOf(node.Input(0)))};
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
-    {"ArgMax", [](Node& node) { return ArgExtreme(node, "ReduceMax"); }},
-    {"ArgMin", [](Node& node) { return ArgExtreme(node, "ReduceMin"); }},
+    {"ArgMax", [](Node& node) { return ArgExtreme(node, /*largest=*/true); }},
+    {"ArgMin", [](Node& node) { return ArgExtreme(node, /*largest=*/false); }},
     {"GlobalAveragePool", [](Node& node) { return GlobalPool(node, "ReduceMean"); }},
     {"GlobalMaxPool", [](Node& node) { return GlobalPool(node, "ReduceMax"); }},
+    {"MeanVarianceNormalization", MeanVarianceNormalization},
     {"ReduceL1", Reduce<L1>},
     {"ReduceL2", Reduce<L2>},
     {"ReduceLogSum", Reduce<LogSum>},
