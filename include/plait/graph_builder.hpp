@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,12 +36,14 @@ class PLAIT_API GraphBuilder {
   GraphBuilder& operator=(GraphBuilder&&) noexcept;
   ~GraphBuilder();
 
-  Value Input(std::string name, const ValueType& type);
+  Value Input(std::string name, const ValueType& type, PortRole role = PortRole::kTensor);
   Value Input(std::string name, DataType element, const Dims& dims) {
     return Input(std::move(name), ValueType{element, dims});
   }
   /// One value may be given out under several names.
-  void Output(std::string name, Value value);
+  void Output(std::string name, Value value, PortRole role = PortRole::kTensor);
+  /// Lists a value among Model::Tensors(). Inside a nested graph it does nothing.
+  void SetName(std::string name, Value value);
   void SetMetadata(std::string key, std::string text);
 
   /// Copies the elements.
@@ -69,6 +72,13 @@ class PLAIT_API GraphBuilder {
   /// last state.
   using Body = std::function<Values(const Values& carried)>;
   Values Loop(Value condition, const Values& initial, const Body& body, std::string name = {});
+
+  /// Adds the nodes of another model, sharing its weights, and returns the tensors that `outputs` names, or
+  /// else the model's outputs. Names on either side may be of Model::Tensors() too, which cuts a part out;
+  /// only the inputs that this part reads are needed. A size that the model fixes is checked, if need be in
+  /// each plan.
+  Values Inline(const Model& model, const std::map<std::string, Value>& inputs,
+                const std::vector<std::string>& outputs = {});
 
   ValueType TypeOf(Value value) const;
   /// The elements of a constant, valid as long as the builder.

@@ -5,8 +5,9 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
-#include <plait/error.hpp>
+#include <plait/value_type.hpp>
 
 namespace plait {
 
@@ -21,6 +22,13 @@ class PLAIT_API Model {
   static Model Read(const std::filesystem::path& path);
   /// The same from memory, which is copied. ONNX external data is looked for in `data_folder`, if given.
   static Model Read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder = {});
+
+  std::vector<TensorInfo> Inputs() const;
+  std::vector<TensorInfo> Outputs() const;
+  /// What its nodes compute and GraphBuilder::Inline() can name, in topological order: the tensors of an ONNX
+  /// graph, or in other models the result of each named node. Those inside an If or a Loop are not among
+  /// them.
+  std::vector<TensorInfo> Tensors() const;
 
   /// The model after the passes, which depend on no backend or machine.
   Model Optimize() const;

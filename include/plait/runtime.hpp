@@ -59,12 +59,6 @@ struct LoadOptions {
 /// The passes, in the order in which they run.
 PLAIT_API std::vector<std::string_view> PassNames();
 
-struct TensorInfo {
-  std::string name;
-  ValueType type;
-  std::optional<Shape> max_shape;  ///< For a bounded input.
-};
-
 struct WorkloadInfo {
   std::string name;
   std::string op;            ///< With what was fused into it: "Conv+Add+Relu".

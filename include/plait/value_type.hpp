@@ -39,7 +39,7 @@ class Dim {
 using Dims = std::vector<Dim>;
 
 /// The values are stored in `.plait` files. Today's operators take dense tensors only.
-enum class ValueKind : uint8_t { kTensor, kSparseTensor, kSequence, kOptional };
+enum class ValueKind : uint8_t { kTensor, kSparseTensor };
 
 /// What is known of a value at load.
 struct PLAIT_API ValueType {
@@ -55,5 +55,24 @@ struct PLAIT_API ValueType {
 
 /// "f32[1,8,?,?]", or "f32[...]" for an unknown rank.
 PLAIT_API std::string ToString(const ValueType& type);
+
+/// A sequence or an optional enters and leaves a network as several tensors in a row: its elements, then
+/// these companions. See docs/onnx.md. The values are stored in `.plait` files.
+enum class PortRole : uint8_t {
+  kTensor,
+  /// i64[items, kMaxRank]: the shape of each item, filled up with -1. The tensor before it is
+  /// one-dimensional, and holds the items end to end.
+  kItemShapes,
+  /// bool[]: whether the tensor or sequence before it is there. If not, its elements mean nothing.
+  kPresence,
+};
+
+/// An input or an output of a model or a network.
+struct TensorInfo {
+  std::string name;
+  ValueType type;
+  std::optional<Shape> max_shape;  ///< For a network's input that was bounded at load.
+  PortRole role = PortRole::kTensor;
+};
 
 }  // namespace plait

@@ -133,7 +133,7 @@ std::optional<Shape> ValueType::StaticShape() const {
 }
 
 std::string ToString(const ValueType& type) {
-  constexpr std::array kKinds = {"", "sparse ", "sequence of ", "optional "};
+  constexpr std::array kKinds = {"", "sparse "};
   const std::string dims = type.dims ? Join(
                                            *type.dims, [](Dim dim) { return SizeToString(dim.Size()); }, ",")
                                      : "...";

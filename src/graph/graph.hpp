@@ -39,8 +39,7 @@ struct Graph;
 /// A nested graph sees nothing but its inputs.
 ///   If:   inputs (condition, captures...); both bodies take the captures and give the node's outputs.
 ///   Loop: inputs (condition, carried..., captures...); the body takes the carried values and the captures,
-///   and
-///         gives (condition, carried...); the outputs are the last carried values.
+///         and gives (condition, carried...); the outputs are the last carried values.
 struct GraphNode {
   const OpDef* op = nullptr;
   std::string name;
@@ -69,14 +68,32 @@ struct Graph {
   ValueId AddInts(const std::vector<int64_t>& elements);
 };
 
+/// What the outside knows an input or an output by.
+struct Port {
+  std::string name;
+  PortRole role = PortRole::kTensor;
+};
+
+struct NamedValue {
+  std::string name;
+  ValueId id = kNoValue;
+};
+
 struct ModelData {
   std::string name;  ///< Stands for the model in messages: its file's path, where it has one.
   Graph graph;
-  std::vector<std::string> input_names;
-  std::vector<std::string> output_names;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  /// The names that the model's source gave to values of `graph`. Passes do not keep them.
+  std::vector<NamedValue> tensor_names;
   std::map<std::string, std::string> metadata;
   SymbolTable symbols;
 };
+
+/// The values of Model::Tensors().
+std::vector<NamedValue> NamedTensors(const ModelData& model);
+std::vector<TensorInfo> DescribeInputs(const ModelData& model);
+std::vector<TensorInfo> DescribeOutputs(const ModelData& model);
 
 /// How deep If and Loop may nest. Everything that recurses over graphs relies on it.
 inline constexpr size_t kMaxNesting = 64;

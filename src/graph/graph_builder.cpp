@@ -10,6 +10,7 @@
 #include "core/fail.hpp"
 #include "graph/graph.hpp"
 #include "graph/infer.hpp"
+#include "graph/inline.hpp"
 #include "os/float_mode.hpp"
 
 namespace plait {
@@ -87,8 +88,10 @@ class GraphBuilder::Impl {
     return std::move(scope.graph);
   }
 
+  bool IsNested() const { return scopes_.size() > 1; }
+
   void RequireOutermost(std::string_view what) const {
-    if (scopes_.size() > 1) {
+    if (IsNested()) {
       Fail(ErrorCode::kInvalidArgument, "{} cannot be called inside a nested graph", what);
     }
   }
@@ -140,7 +143,7 @@ GraphBuilder::GraphBuilder(GraphBuilder&&) noexcept = default;
 GraphBuilder& GraphBuilder::operator=(GraphBuilder&&) noexcept = default;
 GraphBuilder::~GraphBuilder() = default;
 
-Value GraphBuilder::Input(std::string name, const ValueType& type) {
+Value GraphBuilder::Input(std::string name, const ValueType& type, PortRole role) {
   impl_->RequireOutermost("Input");
   GraphValue value{.type = type};
   try {
@@ -150,14 +153,20 @@ Value GraphBuilder::Input(std::string name, const ValueType& type) {
   }
   Graph& graph = impl_->Current();
   graph.inputs.push_back(graph.AddValue(std::move(value)));
-  impl_->Data().input_names.push_back(std::move(name));
+  impl_->Data().inputs.push_back({std::move(name), role});
   return impl_->Handle(graph.inputs.back());
 }
 
-void GraphBuilder::Output(std::string name, Value value) {
+void GraphBuilder::Output(std::string name, Value value, PortRole role) {
   impl_->RequireOutermost("Output");
   impl_->Current().outputs.push_back(impl_->Resolve(value));
-  impl_->Data().output_names.push_back(std::move(name));
+  impl_->Data().outputs.push_back({std::move(name), role});
+}
+
+void GraphBuilder::SetName(std::string name, Value value) {
+  if (!impl_->IsNested()) {
+    impl_->Data().tensor_names.push_back({std::move(name), impl_->Resolve(value)});
+  }
 }
 
 void GraphBuilder::SetMetadata(std::string key, std::string text) {
@@ -241,6 +250,18 @@ Values GraphBuilder::Loop(Value condition, const Values& initial, const Body& bo
   node.bodies.push_back(impl_->BuildBody(std::move(carried), captures, body));
   node.inputs.insert(node.inputs.end(), captures.begin(), captures.end());
   return impl_->Append(std::move(node), initial.size());
+}
+
+Values GraphBuilder::Inline(const Model& model, const std::map<std::string, Value>& inputs,
+                            const std::vector<std::string>& outputs) {
+  // What a failed call has added is used by nothing, but would still be verified and printed.
+  const size_t nodes = impl_->Current().nodes.size();
+  try {
+    return InlineModel(*this, model.Data(), inputs, outputs);
+  } catch (const Error& error) {
+    impl_->Current().nodes.resize(nodes);
+    Rethrow(error, model.Data().name);
+  }
 }
 
 ValueType GraphBuilder::TypeOf(Value value) const {

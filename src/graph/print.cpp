@@ -95,11 +95,11 @@ std::string Print(const ModelData& model) {
   const Graph& graph = model.graph;
   std::string text;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    text += Format("input {} {}\n", Quote(model.input_names[i]), Definitions(graph, {graph.inputs[i]}));
+    text += Format("input {} {}\n", Quote(model.inputs[i].name), Definitions(graph, {graph.inputs[i]}));
   }
   PrintNodes(graph, "", text);
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    text += Format("output {} {}\n", Quote(model.output_names[i]), Uses(graph, {graph.outputs[i]}));
+    text += Format("output {} {}\n", Quote(model.outputs[i].name), Uses(graph, {graph.outputs[i]}));
   }
   return text;
 }

@@ -17,7 +17,8 @@ void Check(bool condition, fmt::format_string<const Args&...> pattern, const Arg
 }
 
 void CheckType(const ValueType& type) {
-  Check(type.element <= kLastDataType && type.kind <= ValueKind::kOptional, "a value has an unknown type");
+  Check(type.element <= kLastDataType && type.kind <= ValueKind::kSparseTensor,
+        "a value has an unknown type");
   Shape smallest;
   for (const Dim dim : type.dims.value_or(Dims())) {
     Check(!dim.IsKnown() || dim.Size() >= 0, "a value has the negative size {}", dim.Size());
@@ -105,12 +106,27 @@ class StructureChecker {
   std::vector<bool> defined_;
 };
 
-void CheckNames(const std::vector<std::string>& names, size_t count, std::string_view kind) {
-  Check(names.size() == count, "there are {} {}s and {} names for them", count, kind, names.size());
+void CheckNames(const std::vector<Port>& ports, size_t count, std::string_view kind) {
+  Check(ports.size() == count, "there are {} {}s and {} names for them", count, kind, ports.size());
   std::set<std::string_view> seen;
-  for (const std::string& name : names) {
-    Check(!name.empty(), "an {} has no name", kind);
-    Check(seen.insert(name).second, "two {}s are named {}", kind, Quote(name));
+  for (const Port& port : ports) {
+    Check(!port.name.empty(), "an {} has no name", kind);
+    Check(seen.insert(port.name).second, "two {}s are named {}", kind, Quote(port.name));
+  }
+}
+
+/// Each companion follows what it describes, in the order of the roles.
+void CheckRoles(const std::vector<TensorInfo>& ports) {
+  for (size_t index = 0; index < ports.size(); ++index) {
+    const TensorInfo& port = ports[index];
+    if (port.role == PortRole::kTensor) {
+      continue;
+    }
+    const DataType element = port.role == PortRole::kPresence ? DataType::kBool : DataType::kInt64;
+    Check(port.role <= PortRole::kPresence && index > 0 && ports[index - 1].role < port.role &&
+              port.type.element == element,
+          "{} cannot describe a sequence or an optional where it stands, with the type {}", Quote(port.name),
+          ToString(port.type));
   }
 }
 
@@ -147,8 +163,8 @@ void VerifyAndInfer(ModelData& model) {
   try {
     Graph& graph = model.graph;
     StructureChecker(graph, 0).Run();
-    CheckNames(model.input_names, graph.inputs.size(), "input");
-    CheckNames(model.output_names, graph.outputs.size(), "output");
+    CheckNames(model.inputs, graph.inputs.size(), "input");
+    CheckNames(model.outputs, graph.outputs.size(), "output");
     model.symbols = {};
     for (const ValueId input : graph.inputs) {
       DeclareInput(graph.values[input], model.symbols);
@@ -156,6 +172,8 @@ void VerifyAndInfer(ModelData& model) {
     for (GraphNode& node : graph.nodes) {
       InferNode(graph, node, model.symbols, 0);
     }
+    CheckRoles(DescribeInputs(model));
+    CheckRoles(DescribeOutputs(model));
   } catch (const Error& error) {
     RethrowAtLoad(error, model.name);
   }

@@ -63,6 +63,7 @@ std::vector<std::string_view> PassNames() {
 void RunPasses(ModelData& model, const PassOptions& options) {
   CheckNames(options.disabled);
   CheckNames(options.print_after);
+  model.tensor_names.clear();
   VerifyAndInfer(model);
   for (const Pass& pass : kPipeline) {
     if (Lists(options.disabled, pass.name)) {

@@ -59,6 +59,7 @@ void Simplify(Graph& graph, const PassContext& context) {
   const Pattern input = AnyValue(kInput);
   const Rule rules[] = {
       {NodeOf("Identity", {input}), nullptr, TheInput},
+      {NodeOf("EnsureShape", {input}), KeepsShape, TheInput},
       {NodeOf("Cast", {input}), KeepsElements, TheInput},
       {NodeOf("Slice", {input}), IsWholeSlice, TheInput},
       {NodeOf("Reshape", {input}), KeepsShape, TheInput},

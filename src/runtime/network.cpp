@@ -11,16 +11,12 @@
 namespace plait {
 namespace {
 
-std::vector<TensorInfo> DescribePorts(const Graph& graph, const std::vector<ValueId>& values,
-                                      const std::vector<std::string>& names) {
-  std::vector<TensorInfo> ports;
-  for (size_t i = 0; i < values.size(); ++i) {
-    const ValueType& type = graph.values[values[i]].type;
-    if (type.kind != ValueKind::kTensor) {
-      Fail(ErrorCode::kUnsupported, "{} has the type {}, which is not supported", Quote(names[i]),
-           ToString(type));
+std::vector<TensorInfo> RequireDense(std::vector<TensorInfo> ports) {
+  for (const TensorInfo& port : ports) {
+    if (port.type.kind != ValueKind::kTensor) {
+      Fail(ErrorCode::kUnsupported, "{} has the type {}, which is not supported", Quote(port.name),
+           ToString(port.type));
     }
-    ports.push_back({names[i], type});
   }
   return ports;
 }
@@ -107,7 +103,7 @@ std::shared_ptr<const LoadedNetwork> Load(std::shared_ptr<const Environment> env
   std::vector<TensorInfo>& inputs = network->info.inputs;
   Naming(model, [&] {
     backends = ChooseBackends(*network->environment, options.backends);
-    inputs = DescribePorts(model.graph, model.graph.inputs, model.input_names);
+    inputs = RequireDense(DescribeInputs(model));
     ApplyShapes(inputs, options);
   });
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -118,7 +114,7 @@ std::shared_ptr<const LoadedNetwork> Load(std::shared_ptr<const Environment> env
                     .print_after = options.print_after,
                     .print = network->environment->diagnostics});
   Naming(model, [&] {
-    network->info.outputs = DescribePorts(model.graph, model.graph.outputs, model.output_names);
+    network->info.outputs = RequireDense(DescribeOutputs(model));
     Partition(model.graph, backends, options.allow_fallback, *network);
   });
   return network;

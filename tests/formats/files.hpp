@@ -68,4 +68,13 @@ inline std::string Reseal(std::string file) {
   return file;
 }
 
+inline std::vector<std::string> NamesOf(const std::vector<TensorInfo>& ports) {
+  std::vector<std::string> names;
+  names.reserve(ports.size());
+  for (const TensorInfo& port : ports) {
+    names.push_back(port.name);
+  }
+  return names;
+}
+
 }  // namespace plait::test

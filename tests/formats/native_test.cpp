@@ -19,8 +19,8 @@ TEST_CASE("a round trip keeps names, types, attributes, nested graphs and metada
   const std::string file = Serialize(original);
   const Model loaded = ReadBytes(file);
   const ModelData& data = loaded.Data();
-  CHECK(data.input_names == std::vector<std::string>{"x", "flag"});
-  CHECK(data.output_names == std::vector<std::string>{"y", "steps"});
+  CHECK(NamesOf(loaded.Inputs()) == std::vector<std::string>{"x", "flag"});
+  CHECK(NamesOf(loaded.Outputs()) == std::vector<std::string>{"y", "steps"});
   CHECK(data.metadata.at("labels") == "cat\ndog");
   CHECK(ToString(data.graph.values[data.graph.inputs[0]].type) == "f32[?,1,4]");
   CHECK(ToString(data.graph.values[data.graph.inputs[1]].type) == "bool[...]");
@@ -114,7 +114,7 @@ struct Forgery {
     }
     const std::vector<flatbuffers::Offset<schema::Input>> no_inputs;
     const std::vector<flatbuffers::Offset<schema::Metadata>> no_metadata;
-    const std::vector names = {out.CreateString("y")};
+    const std::vector names = {schema::CreateOutputDirect(out, "y")};
     schema::FinishModelBuffer(out, schema::CreateModelDirect(out, &stored_operators, graphs[0], &no_inputs,
                                                              &names, &no_metadata, &stored_buffers));
 
@@ -148,7 +148,7 @@ TEST_CASE("the reader checks every number in the file") {
        kMalformedModel,
        "neither 0 nor 1"},
       {{.kind = 9}, kUnsupported, "value kind 9"},
-      {{.kind = static_cast<int>(schema::Kind::Sequence)}, kMalformedModel, "sequence of f32[2]"},
+      {{.kind = static_cast<int>(schema::Kind::SparseTensor)}, kMalformedModel, "sparse f32[2]"},
       {{.dims = {-1}}, kMalformedModel, "cannot be of type f32[?]"},
       {{.dims = {-2}}, kMalformedModel, "size -2"},
       {{.dims = {1, 1, 1, 1, 1, 1, 1, 1, 2}}, kUnsupported, "rank 9"},

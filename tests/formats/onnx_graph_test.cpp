@@ -193,7 +193,7 @@ TEST_CASE("initializers are not inputs, and unused ones are not even read") {
                           .Node("Add", {"x", "w"}, {"y"})
                           .Output("y")
                           .Import();
-  CHECK(model.Data().input_names == Names{"x"});
+  CHECK(NamesOf(model.Inputs()) == Names{"x"});
 }
 
 TEST_CASE("neither the names of sizes nor the declared outputs are trusted") {

@@ -54,7 +54,7 @@ TEST_CASE("the verifier names what is broken") {
     m.graph.nodes[1].bodies[1].inputs.erase(m.graph.nodes[1].bodies[1].inputs.begin());
   });
   check("condition must be one bool", [](ModelData& m) { m.graph.nodes[1].inputs[0] = 0; });
-  check("two inputs are named \"x\"", [](ModelData& m) { m.input_names[1] = "x"; });
+  check("two inputs are named \"x\"", [](ModelData& m) { m.inputs[1].name = "x"; });
 }
 
 TEST_CASE("the builder refuses bad nodes, and goes on working") {
@@ -90,7 +90,8 @@ TEST_CASE("the manual has every operator") {
   const char* docs = std::getenv("PLAIT_DOCS");
   REQUIRE(docs != nullptr);
   std::string manual;
-  for (const char* page : {"/operators.md", "/operators-indexing.md", "/operators-quantization.md"}) {
+  for (const char* page :
+       {"/operators.md", "/operators-lead.md", "/operators-indexing.md", "/operators-quantization.md"}) {
     std::ifstream file(std::string(docs) + page);
     manual.append(std::istreambuf_iterator<char>(file), {});
   }

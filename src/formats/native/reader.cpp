@@ -17,7 +17,8 @@ constexpr auto kMalformed = ErrorCode::kMalformedModel;
 
 static_assert(static_cast<DataType>(schema::ElementType::MAX) == kLastDataType);
 static_assert(static_cast<DataType>(schema::ElementType::Bool) == DataType::kBool);
-static_assert(static_cast<ValueKind>(schema::Kind::MAX) == ValueKind::kOptional);
+static_assert(static_cast<ValueKind>(schema::Kind::MAX) == ValueKind::kSparseTensor);
+static_assert(static_cast<PortRole>(schema::Role::MAX) == PortRole::kPresence);
 
 const schema::Model& VerifiedRoot(Bytes graph) {
   // A graph and a node for each level of nesting, and a few tables above and below them. There is room for
@@ -46,11 +47,11 @@ class Reader {
            stored.inputs()->size());
     }
     for (const schema::Input* input : *stored.inputs()) {
-      model.graph.values[model.input_names.size()].type = ReadType(*input->type());
-      model.input_names.push_back(ReadString(*input->name()));
+      model.graph.values[model.inputs.size()].type = ReadType(*input->type());
+      model.inputs.push_back({ReadString(*input->name()), static_cast<PortRole>(input->role())});
     }
-    for (const flatbuffers::String* name : *stored.output_names()) {
-      model.output_names.push_back(ReadString(*name));
+    for (const schema::Output* output : *stored.outputs()) {
+      model.outputs.push_back({ReadString(*output->name()), static_cast<PortRole>(output->role())});
     }
     for (const schema::Metadata* entry : *stored.metadata()) {
       model.metadata[ReadString(*entry->name())] = ReadString(*entry->text());

@@ -72,10 +72,14 @@ class Writer {
     const auto graph = WriteGraph(model.graph);
     size_t input = 0;
     const auto inputs = WriteEach(model.graph.inputs, [&](ValueId id) {
-      const auto name = WriteString(model.input_names[input++]);
-      return schema::CreateInput(builder_, name, WriteType(model.graph.values[id].type));
+      const Port& port = model.inputs[input++];
+      const auto name = WriteString(port.name);
+      return schema::CreateInput(builder_, name, WriteType(model.graph.values[id].type),
+                                 static_cast<schema::Role>(port.role));
     });
-    const auto outputs = WriteEach(model.output_names, [&](const auto& name) { return WriteString(name); });
+    const auto outputs = WriteEach(model.outputs, [&](const Port& port) {
+      return schema::CreateOutput(builder_, WriteString(port.name), static_cast<schema::Role>(port.role));
+    });
     const auto metadata = WriteEach(model.metadata, [&](const auto& entry) {
       const auto name = WriteString(entry.first);
       return schema::CreateMetadata(builder_, name, WriteString(entry.second));

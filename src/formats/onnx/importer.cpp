@@ -212,6 +212,7 @@ void Importer::ImportNode(const NodeProto& proto) {
       Fail(ErrorCode::kUnsupported, "output {} ({}) is not supported", index, Quote(proto.outputs[index]));
     }
     scopes_.back()[proto.outputs[index]] = results[index];
+    builder_.SetName(std::string(proto.outputs[index]), results[index]);
   }
 }
 

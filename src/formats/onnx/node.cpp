@@ -123,6 +123,10 @@ double Node::Float(std::string_view name, std::optional<double> fallback) {
   return attribute != nullptr ? Single(attribute->floats) : *fallback;
 }
 
+std::string Node::String(std::string_view name) {
+  return std::string(Single(Read(name, AttributeKind::kString, true)->strings));
+}
+
 std::string Node::Choice(std::string_view name, std::initializer_list<std::string_view> choices) {
   const AttributeProto* attribute = Read(name, AttributeKind::kString, false);
   const std::string_view value = attribute != nullptr ? Single(attribute->strings) : *choices.begin();
@@ -195,8 +199,8 @@ Value Node::Op(std::string_view op, const Values& inputs, const Attributes& attr
   return builder_.Op(op, inputs, attributes, Name());
 }
 
-Values Node::MultiOp(std::string_view op, const Values& inputs) {
-  return builder_.Node(op, inputs, {}, Name());
+Values Node::MultiOp(std::string_view op, const Values& inputs, const Attributes& attributes) {
+  return builder_.Node(op, inputs, attributes, Name());
 }
 
 Value Node::List(const IntList& values) {

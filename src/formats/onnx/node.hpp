@@ -51,6 +51,7 @@ class Node {
   int64_t Int(std::string_view name, std::optional<int64_t> fallback = {});
   bool Flag(std::string_view name, bool fallback = false);
   double Float(std::string_view name, std::optional<double> fallback = {});
+  std::string String(std::string_view name);
   /// The fallback is the first choice, and a value that is none of them is refused.
   std::string Choice(std::string_view name, std::initializer_list<std::string_view> choices);
   // Lists are empty if absent.
@@ -76,7 +77,7 @@ class Node {
 
   // These add primitives, under the node's name.
   Value Op(std::string_view op, const Values& inputs, const Attributes& attributes = {});
-  Values MultiOp(std::string_view op, const Values& inputs);
+  Values MultiOp(std::string_view op, const Values& inputs, const Attributes& attributes = {});
   Value List(const IntList& values);
   Value FloatList(const std::vector<float>& values);
   Value Scalar(double number, DataType type);

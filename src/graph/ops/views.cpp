@@ -16,6 +16,19 @@ void InferIdentity(InferContext& context) {
   context.SetContents(context.Contents(0));
 }
 
+void InferEnsureShape(InferContext& context) {
+  const std::vector<int64_t>& sizes = context.Attrs().Ints("sizes");
+  Dims dims = context.DimsOfRank(0, Shape(sizes).Rank());
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    Require(
+        sizes[axis] == kDynamic || (sizes[axis] >= 0 && (!dims[axis].IsKnown() || dims[axis] == sizes[axis])),
+        "the shape must be {}", ToString(Shape(sizes)));
+    dims[axis] = sizes[axis] == kDynamic ? dims[axis] : sizes[axis];
+  }
+  context.Output().dims = std::move(dims);
+  context.SetContents(context.Contents(0));
+}
+
 /// The size that Reshape's -1 stands for. Symbols that both sides have cancel.
 Dim RemainingSize(Dims input, const Dims& others) {
   int64_t divisor = 1;
@@ -274,12 +287,17 @@ std::optional<ViewLayout> ViewExpanded(const Attributes& /*attributes*/,
   return ViewLayout{BroadcastTo(tensors.Input(0), tensors.Output().shape).strides};
 }
 
+constexpr AttributeDef kEnsureShapeAttributes[] = {{"sizes", AttributeType::kInts}};
 constexpr AttributeDef kReshapeAttributes[] = {{"allow_zero"}};
 constexpr AttributeDef kFlattenAttributes[] = {{"axis", AttributeType::kInt, 1}};
 constexpr AttributeDef kTransposeAttributes[] = {{"perm", AttributeType::kInts}};
 
 constexpr OpDef kOps[] = {
     {.name = "Identity", .infer = InferIdentity, .view = ViewReshaped},
+    {.name = "EnsureShape",
+     .attributes = kEnsureShapeAttributes,
+     .infer = InferEnsureShape,
+     .view = ViewReshaped},
     {.name = "Reshape",
      .required_inputs = 2,
      .max_inputs = 2,

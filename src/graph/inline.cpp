@@ -1,0 +1,168 @@
+#include "graph/inline.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/fail.hpp"
+#include "graph/infer_context.hpp"
+
+namespace plait {
+namespace {
+
+/// Builds one graph of a model again, on other inputs.
+class Replay {
+ public:
+  Replay(GraphBuilder& builder, const Graph& graph)
+      : builder_(builder), graph_(graph), values_(graph.values.size()) {}
+
+  void Bind(ValueId id, Value value) { values_[id] = value; }
+
+  /// Which values these results are made from, as far back as those that are bound.
+  std::vector<bool> Needed(const std::vector<ValueId>& results) const {
+    std::vector<bool> needed(values_.size());
+    const auto need = [&](ValueId id) {
+      if (id != kNoValue && !values_[id]) {
+        needed[id] = true;
+      }
+    };
+    std::ranges::for_each(results, need);
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      if (GivesAny(*node, needed)) {
+        std::ranges::for_each(node->inputs, need);
+      }
+    }
+    return needed;
+  }
+
+  Values Build(const std::vector<ValueId>& results) {
+    const std::vector<bool> needed = Needed(results);
+    for (const GraphNode& node : graph_.nodes) {
+      const Values outputs = GivesAny(node, needed) ? Add(node) : Values();
+      for (size_t index = 0; index < outputs.size(); ++index) {
+        if (needed[node.outputs[index]]) {
+          Bind(node.outputs[index], outputs[index]);
+        }
+      }
+    }
+    return Find(results);
+  }
+
+ private:
+  static bool GivesAny(const GraphNode& node, const std::vector<bool>& values) {
+    return std::ranges::any_of(node.outputs, [&](ValueId id) { return values[id]; });
+  }
+
+  Values Find(const std::vector<ValueId>& ids) {
+    Values found;
+    for (const ValueId id : ids) {
+      if (id != kNoValue && !values_[id]) {
+        const GraphValue& constant = graph_.values[id];
+        Bind(id, builder_.Constant(constant.type.element, constant.AsTensor().shape, constant.data));
+      }
+      found.push_back(id != kNoValue ? values_[id] : Value{});
+    }
+    return found;
+  }
+
+  /// `arguments` are the body's last inputs, and `carried` takes the place of the first of them.
+  Values BuildBody(const Graph& body, std::span<const Value> arguments, const Values& carried) {
+    Replay replay(builder_, body);
+    for (size_t index = 0; index < arguments.size(); ++index) {
+      replay.Bind(body.inputs[index], index < carried.size() ? carried[index] : arguments[index]);
+    }
+    return replay.Build(body.outputs);
+  }
+
+  Values Add(const GraphNode& node) {
+    const Values inputs = Find(node.inputs);
+    if (!node.op->Is(kControlFlow)) {
+      return builder_.Node(node.op->name, inputs, node.attributes, node.name);
+    }
+    const std::span<const Value> arguments = std::span(inputs).subspan(1);
+    if (node.IsLoop()) {
+      const Values initial(arguments.begin(), arguments.begin() + std::ssize(node.outputs));
+      const auto body = [&](const Values& carried) { return BuildBody(node.bodies[0], arguments, carried); };
+      return builder_.Loop(inputs[0], initial, body, node.name);
+    }
+    const auto branch = [&](size_t index) {
+      return [&, index] { return BuildBody(node.bodies[index], arguments, {}); };
+    };
+    return builder_.If(inputs[0], branch(0), branch(1), node.name);
+  }
+
+  GraphBuilder& builder_;
+  const Graph& graph_;
+  Values values_;
+};
+
+/// Every name that a caller may use. Those of the inputs and outputs come first.
+class Names {
+ public:
+  explicit Names(const ModelData& model) : model_(model) {
+    for (size_t index = 0; index < model.inputs.size(); ++index) {
+      ids_.emplace(model.inputs[index].name, model.graph.inputs[index]);
+    }
+    for (size_t index = 0; index < model.outputs.size(); ++index) {
+      ids_.emplace(model.outputs[index].name, model.graph.outputs[index]);
+    }
+    for (NamedValue& named : NamedTensors(model)) {
+      ids_.emplace(std::move(named.name), named.id);
+    }
+  }
+
+  ValueId Find(const std::string& name) const {
+    const auto found = ids_.find(name);
+    if (found == ids_.end()) {
+      const auto name_of = [](const Port& port) { return Quote(port.name); };
+      Fail(ErrorCode::kInvalidArgument, "there is no tensor named {}; the inputs are {} and the outputs {}",
+           Quote(name), Join(model_.inputs, name_of), Join(model_.outputs, name_of));
+    }
+    return found->second;
+  }
+
+ private:
+  const ModelData& model_;
+  std::unordered_map<std::string, ValueId> ids_;
+};
+
+/// Importers build on the sizes that they are told, so another size could give a wrong answer in silence.
+Value Ensure(GraphBuilder& builder, Value value, const ValueType& expected, const std::string& name) {
+  const ValueType given = builder.TypeOf(value);
+  const auto may_equal = [](Dim a, Dim b) { return !a.IsKnown() || !b.IsKnown() || a == b; };
+  Require(given.element == expected.element &&
+              (!given.dims || !expected.dims || std::ranges::equal(*given.dims, *expected.dims, may_equal)),
+          "{} must be {}, but is {}", Quote(name), ToString(expected), ToString(given));
+  if (!expected.dims) {
+    return value;
+  }
+  std::vector<int64_t> sizes(expected.dims->size());
+  std::ranges::transform(*expected.dims, sizes.begin(), &Dim::Size);
+  return builder.Op("EnsureShape", {value}, {{"sizes", sizes}}, name);
+}
+
+}  // namespace
+
+Values InlineModel(GraphBuilder& builder, const ModelData& model, const std::map<std::string, Value>& inputs,
+                   const std::vector<std::string>& outputs) {
+  const Graph& graph = model.graph;
+  const Names names(model);
+  Replay replay(builder, graph);
+  for (const auto& [name, value] : inputs) {
+    const ValueId id = names.Find(name);
+    // The importer may have built on its elements.
+    Require(!graph.values[id].IsConstant(), "{} is a constant, which cannot be replaced", Quote(name));
+    replay.Bind(id, Ensure(builder, value, graph.values[id].type, name));
+  }
+  std::vector<ValueId> results = outputs.empty() ? graph.outputs : std::vector<ValueId>();
+  for (const std::string& name : outputs) {
+    results.push_back(names.Find(name));
+  }
+  const std::vector<bool> needed = replay.Needed(results);
+  for (size_t index = 0; index < graph.inputs.size(); ++index) {
+    Require(!needed[graph.inputs[index]], "input {} ({}) is missing", Quote(model.inputs[index].name),
+            ToString(graph.values[graph.inputs[index]].type));
+  }
+  return replay.Build(results);
+}
+
+}  // namespace plait
