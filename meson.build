@@ -58,7 +58,12 @@ plait_dep = declare_dependency(link_with: plait_shared, include_directories: pub
 
 subdir('samples')
 # Declared here so that the command is built at the top of the build folder.
-runner = executable('plait', runner_sources, dependencies: runner_io_dep, override_options: runner_options)
+runner = executable('plait', runner_sources, dependencies: [runner_io_dep, plait_dep], override_options: runner_options)
+
+if get_option('python')
+  subdir('src/bindings/python')
+  subdir('python/plait')
+endif
 
 subdir('bench')
 if get_option('tests')

@@ -1,6 +1,6 @@
 # Nothing here is hot, and CLI11 and the JSON library take minutes to optimise.
 runner_options = ['optimization=0']
-runner_dependencies = [plait_dep, dependency('fmt'), dependency('stb')]
+runner_dependencies = [declare_dependency(include_directories: public_includes), threads, dependency('fmt'), dependency('stb')]
 
 # All that reads and writes files, apart so that the tests can link to it.
 runner_io = static_library('runner_io',

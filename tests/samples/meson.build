@@ -8,7 +8,7 @@ samples_test = executable('samples_test',
   'text_test.cpp',
   link_with: test_main,
   include_directories: [test_includes, include_directories('../..')],
-  dependencies: [catch2, runner_io_dep],
+  dependencies: [catch2, runner_io_dep, plait_dep],
   override_options: test_options,
 )
 test('samples', samples_test,

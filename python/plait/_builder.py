@@ -1,0 +1,174 @@
+"""Building models from the operators of docs/operators.md."""
+
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _native
+from ._arrays import DTYPES, as_array, element_number, to_raw
+from ._errors import Error
+from ._model import Model, Source, as_model
+from ._ports import Dims
+
+Operand: TypeAlias = "Value | ArrayLike"
+
+
+def _operator(op: str, *, is_reflected: bool = False) -> Callable[["Value", Operand], "Value"]:
+    def apply(self: "Value", other: Operand) -> "Value":
+        if not isinstance(other, Value):
+            other = self._builder.constant(as_array(other, self.dtype))
+        return self._builder.op(op, *((other, self) if is_reflected else (self, other)))
+
+    return apply
+
+
+class Value:
+    """A tensor of a graph that is being built. In arithmetic with one, Python's numbers take its type."""
+
+    def __init__(self, builder: "GraphBuilder", native: _native.Value) -> None:
+        self._builder = builder
+        self._native = native
+        element, shape = builder._native.type_of(native)
+        self.dtype: np.dtype[Any] = DTYPES[element]
+        self.shape: Dims | None = shape
+
+    def __repr__(self) -> str:
+        return f"Value(dtype={self.dtype}, shape={self.shape})"
+
+    def __bool__(self) -> bool:
+        raise Error("a value has no elements until the graph runs; branch on it with GraphBuilder.if_")
+
+    def __neg__(self) -> "Value":
+        return self._builder.op("Neg", self)
+
+    __array_ufunc__ = None  # so that `array * value` comes here
+    __add__, __radd__ = _operator("Add"), _operator("Add", is_reflected=True)
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", is_reflected=True)
+    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", is_reflected=True)
+    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", is_reflected=True)
+    __matmul__, __rmatmul__ = _operator("MatMul"), _operator("MatMul", is_reflected=True)
+    __lt__, __gt__ = _operator("Less"), _operator("Less", is_reflected=True)
+    __le__, __ge__ = _operator("LessOrEqual"), _operator("LessOrEqual", is_reflected=True)
+
+
+def _attribute(name: str, value: Any) -> int | float | str | list[int]:
+    if isinstance(value, type | np.dtype):
+        return element_number(value)
+    if isinstance(value, numbers.Integral | np.bool_):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Sequence | np.ndarray) and all(isinstance(item, numbers.Integral) for item in value):
+        return [int(item) for item in value]
+    raise Error(
+        f'attribute "{name}" must be a number, a string, a dtype or a list of integers, not {value!r}'
+    )
+
+
+class GraphBuilder:
+    """Checks each node as it is added; a call that raises adds nothing. For one thread at a time.
+
+    Wherever a value is expected, an array stands for a constant. Python's integers are int64 and its floats
+    float32.
+    """
+
+    def __init__(self, name: str = "graph") -> None:
+        self._native = _native.GraphBuilder(name)
+
+    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | None] | None) -> Value:
+        """None is a size that is not fixed, or as the whole shape a rank that is not."""
+        sizes = None if shape is None else [-1 if size is None else size for size in shape]
+        return Value(self, self._native.input(name, element_number(dtype), sizes))
+
+    def output(self, name: str, value: Operand) -> None:
+        self._native.output(name, self._unwrap(value))
+
+    def set_metadata(self, key: str, text: str) -> None:
+        self._native.set_metadata(key, text)
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Value:
+        """Copies the elements, as `dtype` if that is given."""
+        array = as_array(value)
+        if dtype is None and array.dtype == np.float64 and isinstance(value, float | list | tuple):
+            dtype = np.int64 if array.size == 0 else None if isinstance(value, np.generic) else np.float32
+        return Value(self, self._native.constant(to_raw(array if dtype is None else array.astype(dtype))))
+
+    def op(self, op: str, /, *inputs: "Operand | None", name: str = "", **attributes: Any) -> Value:
+        """Adds a node and returns its first output. None is an optional input that is left out."""
+        return self.node(op, *inputs, name=name, **attributes)[0]
+
+    def node(self, op: str, /, *inputs: "Operand | None", name: str = "", **attributes: Any) -> list[Value]:
+        """Adds a node and returns all its outputs."""
+        operands = [_native.Value() if value is None else self._unwrap(value) for value in inputs]
+        settings = {key: _attribute(key, value) for key, value in attributes.items()}
+        return self._wrap(self._native.node(op, operands, settings, name))
+
+    def if_(
+        self,
+        condition: Operand,
+        then_branch: Callable[[], Sequence[Operand]],
+        else_branch: Callable[[], Sequence[Operand]],
+        *,
+        name: str = "",
+    ) -> list[Value]:
+        """Each branch is called once, builds on this builder, and returns a list of its results."""
+        results = self._native.if_(
+            self._unwrap(condition),
+            lambda: self._unwrap_all(then_branch()),
+            lambda: self._unwrap_all(else_branch()),
+            name,
+        )
+        return self._wrap(results)
+
+    def loop(
+        self,
+        condition: Operand,
+        initial: Sequence[Operand],
+        body: Callable[..., Sequence[Operand]],
+        *,
+        name: str = "",
+    ) -> list[Value]:
+        """Repeats `body` while the condition holds, and returns the last carried values.
+
+        `body` is called once, with the carried values, and returns the next condition and then their next state.
+        """
+        results = self._native.loop(
+            self._unwrap(condition),
+            self._unwrap_all(initial),
+            lambda carried: self._unwrap_all(body(*self._wrap(carried))),
+            name,
+        )
+        return self._wrap(results)
+
+    def inline(
+        self, model: Source, inputs: Mapping[str, Operand], outputs: Sequence[str] | None = None
+    ) -> dict[str, Value]:
+        """Adds the nodes of another model, and returns the tensors that `outputs` names, or else its outputs.
+
+        Names on either side may be of `Model.tensors` too, which cuts a part out of the model.
+        """
+        native = as_model(model)._native
+        names = [outputs] if isinstance(outputs, str) else list(outputs or ())
+        given = {name: self._unwrap(value) for name, value in inputs.items()}
+        results = self._wrap(self._native.inline(native, given, names))
+        return dict(zip(names or [port[0] for port in native.outputs()], results, strict=True))
+
+    def build(self) -> Model:
+        """Verifies the graph and returns it. The builder is left empty."""
+        return Model._wrap(self._native.build())
+
+    def _wrap(self, values: Sequence[_native.Value]) -> list[Value]:
+        return [Value(self, value) for value in values]
+
+    def _unwrap(self, value: Operand) -> _native.Value:
+        return (value if isinstance(value, Value) else self.constant(value))._native
+
+    def _unwrap_all(self, values: Sequence[Operand]) -> list[_native.Value]:
+        if not isinstance(values, list | tuple):
+            raise Error(f"a list of values was expected, not a {type(values).__name__}")
+        return [self._unwrap(value) for value in values]

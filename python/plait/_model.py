@@ -1,0 +1,76 @@
+"""Models before they are loaded."""
+
+import os
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from . import _native
+from ._errors import Error
+from ._ports import Port, group_ports
+
+Path: TypeAlias = str | os.PathLike[str]
+Bytes: TypeAlias = bytes | bytearray | memoryview
+
+
+class Model:
+    """A verified graph with its weights, before any backend has seen it. It never changes."""
+
+    def __init__(self, source: Path | Bytes, *, data_folder: Path | None = None) -> None:
+        """Reads a .plait or ONNX model. For bytes, `data_folder` is where ONNX external data lies."""
+        if isinstance(source, Bytes):
+            self._native = _native.Model.read_bytes(np.frombuffer(source, np.uint8), data_folder or "")
+        elif data_folder is not None:
+            raise Error("data_folder is for a model in memory; a file's external data lies beside it")
+        else:
+            self._native = _native.Model.read(require_path(source))
+
+    @classmethod
+    def _wrap(cls, native: _native.Model) -> Self:
+        model = cls.__new__(cls)
+        model._native = native
+        return model
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return group_ports(self._native.inputs())
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return group_ports(self._native.outputs())
+
+    @property
+    def tensors(self) -> tuple[Port, ...]:
+        """What its nodes compute and `GraphBuilder.inline` can name, in topological order."""
+        return group_ports(self._native.tensors())
+
+    def optimize(self) -> "Model":
+        """The model after the passes, which depend on no backend or machine."""
+        return Model._wrap(self._native.optimize())
+
+    def write(self, path: Path) -> None:
+        """Writes a .plait file. A failure leaves an older file of that name whole."""
+        self._native.write(path)
+
+    def __str__(self) -> str:
+        """The graph as text, a node to a line."""
+        return self._native.print()
+
+
+Source: TypeAlias = Path | Bytes | Model
+
+
+def require_path(source: object) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        hint = "; pass its SerializeToString()" if hasattr(source, "SerializeToString") else ""
+        raise Error(f"a model is a path, bytes or a plait.Model, not a {type(source).__name__}{hint}")
+    return source
+
+
+def as_model(source: Source) -> Model:
+    return source if isinstance(source, Model) else Model(source)
+
+
+def convert(source: Source, path: Path) -> None:
+    """Optimises a model and writes it as a .plait file, as `plait convert` does."""
+    as_model(source).optimize().write(path)

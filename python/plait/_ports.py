@@ -1,0 +1,89 @@
+"""A network's inputs and outputs. To the engine, a sequence or an optional is several tensors in a row."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._arrays import DTYPES, Array, RawTensor, as_array, from_raw, to_raw
+from ._errors import Error
+
+Dims = tuple[int | None, ...]
+RawPort = tuple[str, tuple[int, Dims | None], int]
+
+# The values of plait::PortRole.
+_TENSOR, _ITEM_SHAPES, _PRESENCE = range(3)
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    """An input or an output. A sequence is a list of arrays, and an optional may be None."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: Dims | None
+    """None for a size that is not fixed. None as a whole for a sequence, or if the rank is unknown."""
+    is_sequence: bool = False
+    is_optional: bool = False
+
+
+def group_ports(tensors: Sequence[RawPort]) -> tuple[Port, ...]:
+    ports: list[Port] = []
+    for name, (element, shape), role in tensors:
+        if role == _TENSOR:
+            ports.append(Port(name, DTYPES[element], shape))
+        elif role == _ITEM_SHAPES:
+            ports[-1] = dataclasses.replace(ports[-1], shape=None, is_sequence=True)
+        else:
+            ports[-1] = dataclasses.replace(ports[-1], is_optional=True)
+    return tuple(ports)
+
+
+def pack(port: Port, value: object) -> list[RawTensor]:
+    """The tensors that stand for one input."""
+    if value is None and not port.is_optional:
+        raise Error("it is None, but is not an optional")
+    if port.is_sequence:
+        arrays = _pack_sequence(port, [] if value is None else value)
+    elif value is None:
+        arrays = [np.zeros([size or 0 for size in port.shape or ()], port.dtype)]
+    else:
+        arrays = [as_array(value, port.dtype)]
+    if port.is_optional:
+        arrays.append(np.array(value is not None))
+    return [to_raw(array) for array in arrays]
+
+
+def unpack(port: Port, tensors: Iterator[RawTensor]) -> Any:
+    """One output, from the next of the tensors."""
+    array = from_raw(next(tensors))
+    shapes = from_raw(next(tensors)) if port.is_sequence else None
+    if port.is_optional and not from_raw(next(tensors)):
+        return None
+    return array if shapes is None else _unpack_sequence(array, shapes)
+
+
+def _pack_sequence(port: Port, value: object) -> list[Array]:
+    if not isinstance(value, list | tuple):
+        raise Error(f"it is a sequence, so it must be a list of arrays, not a {type(value).__name__}")
+    items = [as_array(item, port.dtype) for item in value]
+    shapes = np.full((len(items), _native.max_rank), -1, np.int64)
+    for index, item in enumerate(items):
+        if item.dtype.newbyteorder("=") != port.dtype:
+            raise Error(f"its items must be {port.dtype}, but item {index} is {item.dtype}")
+        if item.ndim > _native.max_rank:
+            raise Error(f"item {index} has {item.ndim} axes, and the most is {_native.max_rank}")
+        shapes[index, : item.ndim] = item.shape
+    return [np.concatenate([np.empty(0, port.dtype), *(item.reshape(-1) for item in items)]), shapes]
+
+
+def _unpack_sequence(elements: Array, shapes: Array) -> list[Array]:
+    items = []
+    for row in shapes:
+        shape = tuple(row[row >= 0])
+        items.append(elements[: math.prod(shape)].reshape(shape))
+        elements = elements[math.prod(shape) :]
+    return items

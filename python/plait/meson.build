@@ -1,0 +1,33 @@
+# The package is put together in the build folder too, so PYTHONPATH=build/python finds it.
+package_files = [
+  '__init__.py',
+  '_arrays.py',
+  '_builder.py',
+  '_errors.py',
+  '_model.py',
+  '_native.pyi',
+  '_ports.py',
+  '_runtime.py',
+  'py.typed',
+]
+python.install_sources(package_files, subdir: 'plait')
+
+# Both carry their own copy of the library, so they work wherever pip puts them.
+package_targets = [
+  python.extension_module('_native', python_binding_sources,
+    dependencies: [plait_internal, nanobind],
+    link_args: '-Wl,--exclude-libs,ALL',
+    override_options: 'optimization=1',
+    subdir: 'plait',
+    install: true,
+  ),
+  executable('plait',
+    objects: runner.extract_all_objects(recursive: false),
+    dependencies: [runner_io_dep, plait_internal],
+    install: true,
+  ),
+]
+foreach file : package_files
+  package_targets += import('fs').copyfile(file)
+endforeach
+alias_target('python', package_targets)

@@ -1,0 +1,41 @@
+/// The extension module behind the Python package. It deals in plain tuples and raw arrays; the package gives
+/// them their names and NumPy types. python/plait/_native.pyi declares the same interface.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <plait/value_type.hpp>
+
+namespace plait::python {
+
+namespace nb = nanobind;
+
+using Sizes = std::vector<int64_t>;
+
+/// The number of a DataType, a shape, and an array that holds the elements' bytes.
+using RawTensor = std::tuple<int, Sizes, nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>;
+
+DataType DataTypeFrom(int number);
+/// Valid as long as `raw`.
+TensorView ViewOf(const RawTensor& raw);
+/// Like a RawTensor, with a NumPy array of bytes that owns the elements.
+nb::tuple ToPython(Tensor tensor);
+nb::tuple ToPython(const Shape& shape);
+/// (element type, sizes or None), with None for a dynamic size.
+nb::tuple ToPython(const ValueType& type);
+/// A list of (name, type, role).
+nb::list ToPython(const std::vector<TensorInfo>& ports);
+/// Text from a model need not be UTF-8.
+nb::str Text(std::string_view text);
+
+void BindArrays(nb::module_& module);
+void BindBuilder(nb::module_& module);
+void BindRuntime(nb::module_& module);
+
+}  // namespace plait::python

@@ -1,0 +1,83 @@
+/// Model and GraphBuilder.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <plait/graph_builder.hpp>
+
+#include "bindings/python/bindings.hpp"
+
+namespace plait::python {
+namespace {
+
+using Path = std::filesystem::path;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+Model ReadBytes(const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>& bytes,
+                const Path& data_folder) {
+  const nb::gil_scoped_release release;
+  return Model::Read(std::as_bytes(std::span(bytes.data(), bytes.size())), data_folder);
+}
+
+void BindModel(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def_static(
+          "read", [](const Path& path) { return Model::Read(path); }, WithoutGil())
+      .def_static("read_bytes", ReadBytes)
+      .def("optimize", &Model::Optimize, WithoutGil())
+      .def("write", &Model::Write, WithoutGil())
+      .def("print", [](const Model& model) { return Text(model.Print()); })
+      .def("inputs", [](const Model& model) { return ToPython(model.Inputs()); })
+      .def("outputs", [](const Model& model) { return ToPython(model.Outputs()); })
+      .def("tensors", [](const Model& model) { return ToPython(model.Tensors()); });
+}
+
+Value AddInput(GraphBuilder& builder, std::string name, int element, const std::optional<Sizes>& sizes) {
+  ValueType type{.element = DataTypeFrom(element)};
+  if (sizes) {
+    type.dims.emplace();
+    for (const int64_t size : *sizes) {
+      type.dims->push_back(size == kDynamic ? Dim::Dynamic() : Dim(size));
+    }
+  }
+  return builder.Input(std::move(name), type);
+}
+
+Values AddNode(GraphBuilder& builder, std::string_view op, const Values& inputs,
+               const std::map<std::string, AttributeValue>& settings, std::string name) {
+  Attributes attributes;
+  for (const auto& [key, value] : settings) {
+    attributes.Set(key, value);
+  }
+  return builder.Node(op, inputs, attributes, std::move(name));
+}
+
+}  // namespace
+
+void BindBuilder(nb::module_& module) {
+  BindModel(module);
+  nb::class_<Value>(module, "Value").def(nb::init());
+  nb::class_<GraphBuilder>(module, "GraphBuilder")
+      .def(nb::init<std::string>())
+      .def("input", AddInput, nb::arg(), nb::arg(), nb::arg().none())
+      .def("output", [](GraphBuilder& builder, std::string name,
+                        Value value) { builder.Output(std::move(name), value); })
+      .def("set_metadata", &GraphBuilder::SetMetadata)
+      .def("constant",
+           [](GraphBuilder& builder, const RawTensor& raw) { return builder.Constant(ViewOf(raw)); })
+      .def("node", AddNode)
+      .def("if_", &GraphBuilder::If)
+      .def("loop", &GraphBuilder::Loop)
+      .def("inline", &GraphBuilder::Inline)
+      .def("type_of",
+           [](const GraphBuilder& builder, Value value) { return ToPython(builder.TypeOf(value)); })
+      .def("build", &GraphBuilder::Build);
+}
+
+}  // namespace plait::python
