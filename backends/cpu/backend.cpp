@@ -30,10 +30,11 @@ std::array<Isa, 3> AllIsas() {
 using Factory = std::unique_ptr<IWorkload> (*)(const Offer& offer);
 
 // The first that takes a node has it.
-constexpr Factory kFloatFactories[] = {CreateMatMul, CreateDepthwise,   CreateConv,   CreatePool,
-                                       CreateLstm,   CreateElementwise, CreateReduce, CreateNormalization};
+constexpr Factory kFloatFactories[] = {
+    CreateMatMul,    CreateDepthwise,   CreateConv,   CreateConvTranspose, CreatePool,
+    CreateRecurrent, CreateElementwise, CreateReduce, CreateNormalization, CreateSampling};
 constexpr Factory kOtherFactories[] = {CreateConcat, CreateGather, CreatePad, CreateResize, CreateScalar};
-constexpr Factory kGeneralFactories[] = {CreateIndexing, CreateQuantized, CreateSampling};
+constexpr Factory kGeneralFactories[] = {CreateIndexing, CreateQuantized};
 
 std::unique_ptr<IWorkload> OfferTo(std::span<const Factory> factories, const Offer& offer) {
   for (const Factory factory : factories) {

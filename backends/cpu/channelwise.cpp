@@ -6,23 +6,6 @@
 namespace plait::cpu {
 namespace {
 
-struct Taps {
-  int64_t first;
-  int64_t count;
-  int64_t position;  ///< What the first one reads.
-};
-
-/// The taps of output `position` that read positions in [low, high).
-Taps TapsWithin(const WindowAxis& axis, int64_t position, int64_t low, int64_t high) {
-  const int64_t origin = position * axis.stride - axis.pad_begin;
-  const auto taps_below = [&](int64_t limit) {
-    return std::min(axis.kernel, DivideUp(std::max<int64_t>(limit - origin, 0), axis.dilation));
-  };
-  const int64_t first = taps_below(low);
-  const int64_t count = taps_below(high) - first;
-  return count > 0 ? Taps{first, count, origin + first * axis.dilation} : Taps{};
-}
-
 /// Where one line of the output lies, and which taps of the depth and the height read the input there.
 struct LinePlace {
   int64_t image;
@@ -48,8 +31,8 @@ void SlideWindow(const Kernels& kernels, const WorkingMemDescriptor& tensors, co
       context, output.shape[0] * depth.output * height.output, cost, [&](int64_t index, size_t /*worker*/) {
         LinePlace place{index / height.output / depth.output, index / height.output % depth.output,
                         index % height.output};
-        place.planes = TapsWithin(depth, place.depth, 0, depth.input);
-        place.lines = TapsWithin(height, place.height, 0, height.input);
+        place.planes = TapsWithin(SlidingAxisOf(depth), place.depth, 0, depth.input);
+        place.lines = TapsWithin(SlidingAxisOf(height), place.height, 0, height.input);
         const int64_t first_line =
             (place.image * depth.input + place.planes.position) * height.input + place.lines.position;
         WindowLine line{
@@ -67,11 +50,12 @@ void SlideWindow(const Kernels& kernels, const WorkingMemDescriptor& tensors, co
 
 class Depthwise final : public ConvWorkload {
  public:
-  Depthwise(const Offer& offer, const Shape& weights)
-      : ConvWorkload(offer, "conv.depthwise", PackWeights(offer, weights)) {}
+  explicit Depthwise(const Offer& offer) : ConvWorkload(offer, "conv.depthwise", PackAtLoad(offer)) {}
 
   ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t /*workers*/) const override {
-    ExecutionData data{.kernel = Kernel()};
+    ExecutionData data{
+        .kernel = Kernel(),
+        .scratch_bytes = Packed() != nullptr ? 0 : ByteSize(DataType::kFloat32, tensors.Input(1).shape)};
     data.SetState(State{WindowOf(tensors), ResidualStridesOf(tensors)});
     return data;
   }
@@ -81,12 +65,16 @@ class Depthwise final : public ConvWorkload {
     const State& state = data.State<State>();
     const Window& window = state.window;
     const int64_t weight_line = window[2].kernel * tensors.Output().shape.Back();
+    if (Packed() == nullptr) {
+      Pack(Table(), tensors.Input(1).data, tensors.Input(1).shape, data.scratch);
+    }
+    const float* weights = Packed() != nullptr ? Packed() : static_cast<const float*>(data.scratch);
     Epilogue epilogue = EpilogueOf(tensors, ActivationFunction());
     epilogue.residual.row_stride = state.residual.pixel;
     SlideWindow(Table(), tensors, window, context, [&](WindowLine& line, const LinePlace& place) {
       const int64_t pixel = (place.depth * window[1].output + place.height) * window[2].output;
       line.op = WindowOp::kDepthwise;
-      line.weights = Packed() + (place.planes.first * window[1].kernel + place.lines.first) * weight_line;
+      line.weights = weights + (place.planes.first * window[1].kernel + place.lines.first) * weight_line;
       line.weight_plane_stride = window[1].kernel * weight_line;
       line.epilogue =
           MoveEpilogue(epilogue, place.image * state.residual.image + pixel * state.residual.pixel, 0);
@@ -100,13 +88,20 @@ class Depthwise final : public ConvWorkload {
   };
 
   /// Taps by channels.
-  static const float* PackWeights(const Offer& offer, const Shape& shape) {
-    const auto* weights = static_cast<const float*>(offer.node.inputs[1].constant);
+  static void Pack(const Kernels& kernels, const void* weights, const Shape& shape, void* packed) {
     const int64_t taps = SizeOfAxes(shape, 1, shape.Rank());
-    const auto fill = [&](void* packed) {
-      offer.kernels.transpose(weights, taps, {static_cast<float*>(packed), taps, shape[0], shape[0]});
-    };
-    return static_cast<const float*>(offer.context.Pack(weights, "depthwise " + ToString(shape),
+    kernels.transpose(static_cast<const float*>(weights), taps,
+                      {static_cast<float*>(packed), taps, shape[0], shape[0]});
+  }
+
+  static const float* PackAtLoad(const Offer& offer) {
+    const Operand& weights = offer.node.inputs[1];
+    if (weights.constant == nullptr) {
+      return nullptr;
+    }
+    const Shape shape = weights.type->StaticShape().value();
+    const auto fill = [&](void* packed) { Pack(offer.kernels, weights.constant, shape, packed); };
+    return static_cast<const float*>(offer.context.Pack(weights.constant, "depthwise " + ToString(shape),
                                                         ByteSize(DataType::kFloat32, shape), fill));
   }
 };
@@ -117,7 +112,8 @@ class Pool final : public Workload {
       : Workload(offer.kernels, op == WindowOp::kMax ? "pool.max" : "pool.average"),
         attributes_(offer.node.attributes),
         op_(op),
-        counts_padding_(op == WindowOp::kAverage && attributes_.Int("count_include_pad") != 0) {}
+        counts_padding_(op == WindowOp::kAverage && attributes_.Int("count_include_pad") != 0),
+        divides_(op == WindowOp::kAverage && attributes_.Int("divide") != 0) {}
 
   ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t /*workers*/) const override {
     ExecutionData data{.kernel = Kernel()};
@@ -129,11 +125,12 @@ class Pool final : public Workload {
            const RunContext& context) const override {
     const auto& window = data.State<Window>();
     const auto counted = [&](const WindowAxis& axis, int64_t position) {
-      return TapsWithin(axis, position, CountedBegin(axis), CountedEnd(axis)).count;
+      return TapsWithin(SlidingAxisOf(axis), position, CountedBegin(axis), CountedEnd(axis)).count;
     };
     SlideWindow(Table(), tensors, window, context, [&](WindowLine& line, const LinePlace& place) {
       line.op = op_;
-      line.counted_lines = counted(window[0], place.depth) * counted(window[1], place.height);
+      // With nothing counted, the kernel leaves the sum as it is.
+      line.counted_lines = divides_ ? counted(window[0], place.depth) * counted(window[1], place.height) : 0;
       line.counted_begin = CountedBegin(window[2]);
       line.counted_end = CountedEnd(window[2]);
     });
@@ -148,19 +145,20 @@ class Pool final : public Workload {
   Attributes attributes_;
   WindowOp op_;
   bool counts_padding_;
+  bool divides_;
 };
 
 }  // namespace
 
 std::unique_ptr<IWorkload> CreateDepthwise(const Offer& offer) {
   const NodeInfo& node = offer.node;
-  if (node.op != "Conv" || node.inputs[1].constant == nullptr) {
+  if (node.op != "Conv" || !node.inputs[1].type->dims) {
     return nullptr;
   }
-  const Shape weights = node.inputs[1].type->StaticShape().value();
-  const bool is_depthwise =
-      weights.Back() == 1 && weights[0] > 1 && weights[0] == node.attributes.Int("groups");
-  return is_depthwise ? std::make_unique<Depthwise>(offer, weights) : nullptr;
+  const Dims& weights = *node.inputs[1].type->dims;
+  const int64_t groups = node.attributes.Int("groups");
+  const bool is_depthwise = groups > 1 && weights.size() > 2 && weights.back() == 1 && weights[0] == groups;
+  return is_depthwise ? std::make_unique<Depthwise>(offer) : nullptr;
 }
 
 std::unique_ptr<IWorkload> CreatePool(const Offer& offer) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
+#include "backends/cpu/blend.hpp"
 #include "backends/cpu/chunks.hpp"
 #include "backends/cpu/workload.hpp"
 #include "core/strides.hpp"
@@ -13,7 +15,8 @@ namespace {
 /// How many positions along a line have their taps worked out at once, on the stack.
 constexpr int64_t kSpanLength = 128;
 
-/// A *line* of the output runs along the last axis that is resized. The axes after it move as one chunk.
+/// Nearest and plain linear mode, in one pass. A *line* of the output runs along the last axis that is
+/// resized. The axes after it move as one chunk.
 class Resize final : public Workload {
  public:
   Resize(const Offer& offer, bool is_linear)
@@ -124,16 +127,143 @@ class Resize final : public Workload {
   bool is_linear_;
 };
 
+/// Any other Resize, an axis at a time. Axes that shrink go first, so that no result on the way is larger
+/// than both the input and the output.
+class SeparableResize final : public Workload {
+ public:
+  explicit SeparableResize(const Offer& offer)
+      : Workload(offer.kernels, "resize.separable"),
+        attributes_(offer.node.attributes),
+        fill_(static_cast<float>(attributes_.Float("fill"))) {}
+
+  /// The scratch holds two results on the way, and then the taps along one axis, and their counts.
+  ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t /*workers*/) const override {
+    const Shape& output = tensors.Output().shape;
+    const int64_t largest = std::max(tensors.Input(0).shape.Elements(), output.Elements());
+    State state{ResizeMap(attributes_, tensors), RoundUp<int64_t>(largest, kMemoryAlignment)};
+    int64_t longest = 0;
+    for (size_t axis = 0; axis < output.Rank(); ++axis) {
+      state.taps = std::max(state.taps, CheckedMultiply(output[axis], state.map.MaxTaps(axis)));
+      longest = std::max(longest, output[axis]);
+    }
+    ExecutionData data{.kernel = Kernel(),
+                       .scratch_bytes = ByteSize(DataType::kFloat32, {2, state.result_size}) +
+                                        CheckedMultiply<size_t>(state.taps, sizeof(Tap)) +
+                                        longest * sizeof(size_t)};
+    data.SetState(state);
+    return data;
+  }
+
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
+           const RunContext& context) const override {
+    const State& state = data.State<State>();
+    const ResizeMap map = state.map.Cropped(tensors);
+    const PlannedTensor& output = tensors.Output();
+    const Shape axes = OrderOf(map, tensors.Input(0).shape, output.shape);
+    if (axes.Rank() == 0) {
+      return CopyToDense(tensors.Input(0), output.data);
+    }
+    auto* results = static_cast<float*>(data.scratch);
+    auto* taps = static_cast<Tap*>(static_cast<void*>(results + 2 * state.result_size));
+    const TapTable table{taps, static_cast<size_t*>(static_cast<void*>(taps + state.taps))};
+    PlannedTensor x = tensors.Input(0);
+    for (size_t pass = 0; pass < axes.Rank(); ++pass) {
+      Shape shape = x.shape;
+      shape[axes[pass]] = output.shape[axes[pass]];
+      void* to = pass + 1 == axes.Rank() ? output.data : results + pass % 2 * state.result_size;
+      const PlannedTensor y = PlannedTensor::Dense(x.type, shape, to);
+      Filter(map, axes[pass], table, x, y, context);
+      x = y;
+    }
+    for (const int64_t axis : axes) {
+      FillOutside(map, axis, output);
+    }
+  }
+
+ private:
+  struct State {
+    ResizeMap map;
+    int64_t result_size;
+    int64_t taps = 0;
+  };
+
+  struct TapTable {
+    Tap* taps;
+    size_t* counts;
+  };
+
+  /// A pass along the last axis has no vectors, so it comes where the tensor is smallest.
+  static Shape OrderOf(const ResizeMap& map, const Shape& input, const Shape& output) {
+    Shape axes;
+    const auto add = [&](size_t axis, bool shrinks) {
+      if (!map.IsIdentity(axis) && (output[axis] < input[axis]) == shrinks) {
+        axes.Append(static_cast<int64_t>(axis));
+      }
+    };
+    for (size_t axis = 0; axis < input.Rank(); ++axis) {
+      add(axis, true);
+    }
+    for (size_t axis = input.Rank(); axis-- > 0;) {
+      add(axis, false);
+    }
+    return axes;
+  }
+
+  static void Filter(const ResizeMap& map, size_t axis, const TapTable& table, const PlannedTensor& x,
+                     const PlannedTensor& y, const RunContext& context) {
+    const int64_t length = y.shape[axis];
+    const int64_t chunk = SizeOfAxes(y.shape, axis + 1, y.shape.Rank());
+    const int64_t most = map.MaxTaps(axis);
+    for (int64_t position = 0; position < length; ++position) {
+      size_t& count = table.counts[position] = 0;
+      if (!map.IsOutside(axis, position)) {
+        map.ForEachTap(axis, position, [&](int64_t input, double weight) {
+          table.taps[position * most + count++] = {input * chunk, weight};
+        });
+      }
+    }
+    const auto share = [&](int64_t begin, int64_t end, size_t /*worker*/) {
+      const int64_t line_size = x.shape[axis] * chunk;
+      const float* line = x.As<const float>() + begin / length * line_size;
+      for (int64_t item = begin, position = begin % length; item < end; ++item) {
+        Blend(line, {table.taps + position * most, table.counts[position]}, chunk, false,
+              y.As<float>() + item * chunk);
+        if (++position == length) {
+          position = 0;
+          line += line_size;
+        }
+      }
+    };
+    ForEachShare(context, y.shape.Elements() / chunk, chunk * most, share);
+  }
+
+  void FillOutside(const ResizeMap& map, size_t axis, const PlannedTensor& y) const {
+    const int64_t length = y.shape[axis];
+    const int64_t chunk = SizeOfAxes(y.shape, axis + 1, y.shape.Rank());
+    for (int64_t position = 0; position < length; ++position) {
+      const int64_t lines = map.IsOutside(axis, position) ? SizeOfAxes(y.shape, 0, axis) : 0;
+      for (int64_t line = 0; line < lines; ++line) {
+        std::fill_n(y.As<float>() + (line * length + position) * chunk, chunk, fill_);
+      }
+    }
+  }
+
+  Attributes attributes_;
+  float fill_;
+};
+
 }  // namespace
 
 std::unique_ptr<IWorkload> CreateResize(const Offer& offer) {
   if (offer.node.op != "Resize") {
     return nullptr;
   }
+  const bool is_f32 = offer.node.outputs[0].element == DataType::kFloat32;
+  if (!ResizeMap::IsSimple(offer.node.attributes)) {
+    return is_f32 ? std::make_unique<SeparableResize>(offer) : nullptr;
+  }
   const bool is_linear = offer.node.attributes.String("mode") == "linear";
-  return !is_linear || offer.node.outputs[0].element == DataType::kFloat32
-             ? std::make_unique<Resize>(offer, is_linear)
-             : nullptr;
+  return !is_linear || is_f32 ? std::make_unique<Resize>(offer, is_linear) : nullptr;
 }
 
 }  // namespace plait::cpu

@@ -1,9 +1,113 @@
+/// GridSample and RoiPool: the taps of each output pixel are found once, for all its channels.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "backends/cpu/blend.hpp"
 #include "backends/cpu/workload.hpp"
 
 namespace plait::cpu {
+namespace {
 
-std::unique_ptr<IWorkload> CreateSampling(const Offer& /*offer*/) {
-  return nullptr;
+/// Finding the taps of a pixel takes about as long as an elementwise kernel takes for this many elements.
+constexpr int64_t kLocatingCost = 64;
+
+class GridSample final : public Workload {
+ public:
+  explicit GridSample(const Offer& offer)
+      : Workload(offer.kernels, "grid_sample"), attributes_(offer.node.attributes) {}
+
+  bool AcceptsStrides(size_t input, const PlannedTensor& tensor) const override {
+    return input == 0 && HasContiguousRows(tensor);
+  }
+
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& /*data*/,
+           const RunContext& context) const override {
+    const PlannedTensor& x = tensors.Input(0);
+    const PlannedTensor& y = tensors.Output();
+    const GridMap map(attributes_, tensors);
+    const int64_t axes = tensors.Input(1).shape.Back();
+    const int64_t channels = y.shape.Back();
+    const int64_t pixels = SizeOfAxes(y.shape, 1, y.shape.Rank() - 1);
+    const auto share = [&](int64_t begin, int64_t end, size_t /*worker*/) {
+      GridMap::Taps storage;
+      GridMap::Point point{};
+      for (int64_t pixel = begin; pixel < end; ++pixel) {
+        std::copy_n(tensors.Input(1).As<const float>() + pixel * axes, axes, point.begin());
+        Blend(x.As<const float>() + pixel / pixels * x.strides[0], map.Locate(point, storage), channels,
+              false, y.As<float>() + pixel * channels);
+      }
+    };
+    ForEachShare(context, y.shape[0] * pixels, kLocatingCost + (channels << axes), share);
+  }
+
+ private:
+  Attributes attributes_;
+};
+
+class RoiPool final : public Workload {
+ public:
+  explicit RoiPool(const Offer& offer)
+      : Workload(offer.kernels, "roi_pool"), settings_(offer.node.attributes) {}
+
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& /*data*/,
+           const RunContext& context) const override {
+    Region::CheckAll(settings_, tensors);
+    const auto* x = tensors.Input(0).As<const float>();
+    const Shape& shape = tensors.Output().shape;
+    const auto pool = settings_.mode == Region::Mode::kAverage ? Sum : Maximum;
+    const int64_t cost = shape[2] * (kLocatingCost + kUsualTaps * shape[3]);
+    ForEachItem(context, shape[0] * shape[1], cost, [&](int64_t line, size_t /*worker*/) {
+      const Region region(settings_, tensors, line / shape[1]);
+      for (int64_t column = 0; column < shape[2]; ++column) {
+        float* y = tensors.Output().As<float>() + (line * shape[2] + column) * shape[3];
+        pool(x, region, line % shape[1], column, {y, static_cast<size_t>(shape[3])});
+      }
+    });
+  }
+
+ private:
+  /// Two samples each way, of four pixels each.
+  static constexpr int64_t kUsualTaps = 16;
+
+  static void Sum(const float* x, const Region& region, int64_t row, int64_t column, std::span<float> y) {
+    std::array<Tap, 4 * kUsualTaps> taps;
+    size_t count = 0;
+    bool has_begun = false;
+    region.ForEachTap(row, column, [&](const Tap& tap) {
+      if (count == taps.size()) {
+        Blend(x, taps, std::ssize(y), has_begun, y.data());
+        has_begun = true;
+        count = 0;
+      }
+      taps[count++] = tap;
+    });
+    Blend(x, std::span(taps).first(count), std::ssize(y), has_begun, y.data());
+  }
+
+  static void Maximum(const float* x, const Region& region, int64_t row, int64_t column, std::span<float> y) {
+    std::ranges::fill(y, 0.0F);
+    bool has_begun = false;
+    region.ForEachTap(row, column, [&](const Tap& tap) {
+      std::transform(y.begin(), y.end(), x + tap.offset, y.begin(), [&](float largest, float value) {
+        const float term = static_cast<float>(tap.weight) * value;
+        return has_begun && !std::isnan(term) ? std::max(largest, term) : term;
+      });
+      has_begun = true;
+    });
+  }
+
+  Region::Settings settings_;
+};
+
+}  // namespace
+
+std::unique_ptr<IWorkload> CreateSampling(const Offer& offer) {
+  const NodeInfo& node = offer.node;
+  if (node.op == "GridSample" && node.inputs[1].type->element == DataType::kFloat32) {
+    return std::make_unique<GridSample>(offer);
+  }
+  return node.op == "RoiPool" ? std::make_unique<RoiPool>(offer) : nullptr;
 }
 
 }  // namespace plait::cpu

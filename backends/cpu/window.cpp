@@ -5,6 +5,16 @@
 
 namespace plait::cpu {
 
+Taps TapsWithin(const SlidingAxis& axis, int64_t position, int64_t low, int64_t high) {
+  const int64_t origin = position * axis.stride - axis.pad;
+  const auto taps_below = [&](int64_t limit) {
+    return std::min(axis.kernel, DivideUp(std::max<int64_t>(limit - origin, 0), axis.dilation));
+  };
+  const int64_t first = taps_below(low);
+  const int64_t count = taps_below(high) - first;
+  return count > 0 ? Taps{first, count, origin + first * axis.dilation} : Taps{};
+}
+
 std::optional<int64_t> PixelStride(const PlannedTensor& tensor) {
   LoopNest<1> pixels;
   for (size_t axis = 1; axis + 1 < tensor.shape.Rank(); ++axis) {

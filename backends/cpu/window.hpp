@@ -12,6 +12,15 @@ inline SlidingAxis SlidingAxisOf(const WindowAxis& axis) {
   return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_begin};
 }
 
+struct Taps {
+  int64_t first;
+  int64_t count;
+  int64_t position;  ///< What the first one reads.
+};
+
+/// The taps of output `position` that read positions in [low, high).
+Taps TapsWithin(const SlidingAxis& axis, int64_t position, int64_t low, int64_t high);
+
 /// The one stride that steps through all the pixels of an image, if there is one.
 std::optional<int64_t> PixelStride(const PlannedTensor& tensor);
 

@@ -41,12 +41,14 @@ class Workload : public IWorkload {
 // Each returns null for a node that it does not take. These are offered only nodes whose output is f32,
 std::unique_ptr<IWorkload> CreateMatMul(const Offer& offer);
 std::unique_ptr<IWorkload> CreateConv(const Offer& offer);
+std::unique_ptr<IWorkload> CreateConvTranspose(const Offer& offer);
 std::unique_ptr<IWorkload> CreateDepthwise(const Offer& offer);
 std::unique_ptr<IWorkload> CreatePool(const Offer& offer);
-std::unique_ptr<IWorkload> CreateLstm(const Offer& offer);
+std::unique_ptr<IWorkload> CreateRecurrent(const Offer& offer);
 std::unique_ptr<IWorkload> CreateElementwise(const Offer& offer);
 std::unique_ptr<IWorkload> CreateReduce(const Offer& offer);
 std::unique_ptr<IWorkload> CreateNormalization(const Offer& offer);
+std::unique_ptr<IWorkload> CreateSampling(const Offer& offer);
 // these any type of whole bytes.
 std::unique_ptr<IWorkload> CreateConcat(const Offer& offer);
 std::unique_ptr<IWorkload> CreateGather(const Offer& offer);
@@ -56,7 +58,6 @@ std::unique_ptr<IWorkload> CreateScalar(const Offer& offer);
 // and these every node.
 std::unique_ptr<IWorkload> CreateIndexing(const Offer& offer);
 std::unique_ptr<IWorkload> CreateQuantized(const Offer& offer);
-std::unique_ptr<IWorkload> CreateSampling(const Offer& offer);
 
 std::unique_ptr<IWorkload> CreateStridedCopy(const Kernels& kernels);
 

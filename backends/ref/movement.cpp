@@ -7,7 +7,6 @@
 #include "backends/ref/walk.hpp"
 #include "backends/ref/wide.hpp"
 #include "core/fail.hpp"
-#include "graph/ops/resize.hpp"
 
 namespace plait::ref {
 namespace {
@@ -149,42 +148,6 @@ void Pad(const Call& call) {
   });
 }
 
-/// Blends along the axes from `axis` on. A neighbour of weight 0 is not read, so an infinity does not spread.
-double Interpolate(const PlannedTensor& x, std::span<const ResizeTap> taps, size_t axis, int64_t offset) {
-  if (axis == x.shape.Rank()) {
-    return Load(x, offset);
-  }
-  const ResizeTap& tap = taps[axis];
-  const auto at = [&](int64_t position) {
-    return Interpolate(x, taps, axis + 1, offset + position * x.strides[axis]);
-  };
-  return tap.weight == 0 ? at(tap.low) : (1 - tap.weight) * at(tap.low) + tap.weight * at(tap.high);
-}
-
-void Resize(const Call& call) {
-  const PlannedTensor& x = call.Input(0);
-  const PlannedTensor& y = call.Output();
-  if (x.shape.Elements() == 0) {
-    Fail(ErrorCode::kInvalidArgument, "the empty input {} cannot be resized to {}", ToString(x.shape),
-         ToString(y.shape));
-  }
-  const ResizeMap map(call.attributes, call);
-  const bool linear = call.attributes.String("mode") == "linear";
-  std::array<ResizeTap, kMaxRank> taps;
-  ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
-    int64_t nearest = 0;
-    for (size_t axis = 0; axis < index.Rank(); ++axis) {
-      taps[axis] = map.Tap(axis, index[axis]);
-      nearest += taps[axis].low * x.strides[axis];
-    }
-    if (linear) {
-      Store(y, position, Interpolate(x, taps, 0, 0));
-    } else {
-      CopyElement(x, nearest, y, position);
-    }
-  });
-}
-
 void NonZero(const Call& call) {
   const PlannedTensor& x = call.Input(0);
   const PlannedTensor& y = call.Output();
@@ -205,8 +168,7 @@ void NonZero(const Call& call) {
 }
 
 constexpr KernelDef kKernels[] = {
-    {"Range", Range}, {"Concat", Concat}, {"Gather", Gather},
-    {"Pad", Pad},     {"Resize", Resize}, {"NonZero", NonZero},
+    {"Range", Range}, {"Concat", Concat}, {"Gather", Gather}, {"Pad", Pad}, {"NonZero", NonZero},
 };
 
 }  // namespace

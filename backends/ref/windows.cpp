@@ -1,6 +1,8 @@
 /// Convolution and pooling.
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "backends/ref/activation.hpp"
 #include "backends/ref/kernel.hpp"
@@ -57,21 +59,48 @@ Patch PatchAt(const Window& window, const Shape& index, const Strides& input, co
   return patch;
 }
 
+/// The same for a ConvTranspose, whose taps are some steps apart. The box runs forwards in the weights, whose
+/// strides are changed to fit, and backwards in the input.
+Patch TransposedPatchAt(const Window& window, const Shape& index, const Strides& input, Strides& weights) {
+  const size_t rank = index.Rank();
+  Patch patch{Shape::Filled(rank, 1), input, index[0] * input[0]};
+  for (size_t i = 1; i + 1 < rank; ++i) {
+    const WindowAxis& axis = AxisOf(window, i, rank);
+    patch.shape[i] = 0;
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+      const int64_t scaled = index[i] + axis.pad_begin - tap * axis.dilation;
+      const bool reaches = scaled >= 0 && scaled % axis.stride == 0 && scaled / axis.stride < axis.input;
+      if (reaches && patch.shape[i]++ == 0) {
+        patch.input_offset += scaled / axis.stride * input[i];
+        patch.weight_offset += tap * weights[i];
+      }
+    }
+    const int64_t common = std::gcd(axis.stride, axis.dilation);
+    patch.input_strides[i] *= -axis.dilation / common;
+    weights[i] *= axis.stride / common;
+  }
+  return patch;
+}
+
+template <bool kIsTransposed>
 void Conv(const Call& call) {
   const PlannedTensor& x = call.Input(0);
   const PlannedTensor& weights = call.Input(1);
   const PlannedTensor& y = call.Output();
-  const Window window = ConvWindow(call.attributes, x.shape, weights.shape);
+  const Window window =
+      (kIsTransposed ? TransposedWindow : ConvWindow)(call.attributes, x.shape, weights.shape);
   const int64_t group_inputs = weights.shape.Back();
   const int64_t group_outputs = weights.shape[0] / call.attributes.Int("groups");
   ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
     const int64_t channel = index.Back();
-    Patch patch = PatchAt(window, index, x.strides, weights.strides);
+    Strides weight_strides = weights.strides;
+    Patch patch = kIsTransposed ? TransposedPatchAt(window, index, x.strides, weight_strides)
+                                : PatchAt(window, index, x.strides, weight_strides);
     patch.shape[index.Rank() - 1] = group_inputs;
     patch.input_offset += channel / group_outputs * group_inputs * x.strides.Back();
     patch.weight_offset += channel * weights.strides[0];
     double sum = 0;
-    Walk(patch.shape, {patch.input_strides, weights.strides}).ForEach([&](const Walk::Offsets& at, int64_t) {
+    Walk(patch.shape, {patch.input_strides, weight_strides}).ForEach([&](const Walk::Offsets& at, int64_t) {
       sum += Load(x, patch.input_offset + at[0]) * Load(weights, patch.weight_offset + at[1]);
     });
     Store(y, position, ApplyEpilogue(call, index, sum));
@@ -108,6 +137,33 @@ void MaxPool(const Call& call) {
   });
 }
 
+void ArgMaxPool(const Call& call) {
+  const PlannedTensor& x = call.Input(0);
+  const PlannedTensor& y = call.Output();
+  const Window window = PoolWindow(call.attributes, x.shape);
+  const Strides none = Strides::Filled(x.shape.Rank(), 0);
+  Shape image = x.shape;
+  image[image.Rank() - 1] = 1;
+  Strides pixel_strides = DenseStrides(image);
+  pixel_strides[0] = 0;
+  WithWideType(x.type, [&]<class T>(T largest) {
+    ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+      const Patch patch = PatchAt(window, index, x.strides, none);
+      const Patch pixels = PatchAt(window, index, pixel_strides, none);
+      int64_t best = -1;
+      Walk(patch.shape, {patch.input_strides, pixels.input_strides})
+          .ForEach([&](const Walk::Offsets& at, int64_t tap) {
+            const T value = Load<T>(x, patch.input_offset + index.Back() * x.strides.Back() + at[0]);
+            if (tap == 0 || value > largest || (std::isnan(value) && !std::isnan(largest))) {
+              largest = value;
+              best = pixels.input_offset + at[1];
+            }
+          });
+      Store(y, position, best);
+    });
+  });
+}
+
 double TapsWithPadding(const Window& window, const Shape& index) {
   double count = 1;
   for (size_t i = 1; i + 1 < index.Rank(); ++i) {
@@ -123,17 +179,17 @@ void AveragePool(const Call& call) {
   const PlannedTensor& y = call.Output();
   const Window window = PoolWindow(call.attributes, x.shape);
   const bool count_padding = call.attributes.Int("count_include_pad") != 0;
+  const bool divides = call.attributes.Int("divide") != 0;
   ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
     const auto [sum, count] = Pool<double>(x, window, index, kAdd);
     const double divisor = count_padding ? TapsWithPadding(window, index) : static_cast<double>(count);
-    Store(y, position, divisor == 0 ? 0 : sum / divisor);
+    Store(y, position, divides && divisor != 0 ? sum / divisor : sum);
   });
 }
 
 constexpr KernelDef kKernels[] = {
-    {"Conv", Conv},
-    {"MaxPool", MaxPool},
-    {"AveragePool", AveragePool},
+    {"Conv", Conv<false>}, {"ConvTranspose", Conv<true>}, {"ArgMaxPool", ArgMaxPool},
+    {"MaxPool", MaxPool},  {"AveragePool", AveragePool},
 };
 
 }  // namespace

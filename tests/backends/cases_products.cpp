@@ -70,7 +70,7 @@ std::vector<Case> Lstms() {
   const Array h0 = F32({2, 2}, {0.5, -0.5, 0.25, 0});
   const Array c0 = F32({2, 2}, {1, -1, 0, 2});
   return {
-      {{"Lstm", {x, w, r, bias, h0, c0}},
+      {{"Lstm", {x, w, r, bias, kAbsent, h0, c0}},
        {F32({2, 2, 2}, {0.10594223, -0.16302778, -0.04788775, 0.56053397,  //
                         0.14931839, -0.11457693, -0.14887005, 0.34332342}),
         F32({2, 2}, {0.14931839, -0.11457693, -0.14887005, 0.34332342}),
@@ -85,14 +85,63 @@ std::vector<Case> Lstms() {
        kFloats,
        kApproximate},
       // With no steps, the state passes through.
-      {{"Lstm", {F32({0, 2, 2}, {}), w, r, kAbsent, h0, c0}}, {F32({0, 2, 2}, {}), h0, c0}, kFloats},
+      {{"Lstm", {F32({0, 2, 2}, {}), w, r, kAbsent, kAbsent, h0, c0}}, {F32({0, 2, 2}, {}), h0, c0}, kFloats},
+  };
+}
+
+/// One unit, with the identity for every activation, so that the sums can be followed by hand.
+Case Linear(std::string_view op, std::vector<std::optional<Array>> inputs, Attributes attributes,
+            const std::vector<double>& last) {
+  const std::string roles[] = {"candidate", "gate", "output"};
+  for (const std::string& role : std::span(roles).first(op == "Gru" ? 2 : 3)) {
+    attributes.Set(role, "Affine");
+    attributes.Set(role + "_alpha", 1.0);
+  }
+  Case known{{op, std::move(inputs), attributes}, {F32({1, 1, 1}, {last[0]})}, kFloats};
+  for (const double state : last) {
+    known.expected.push_back(F32({1, 1}, {state}));
+  }
+  return known;
+}
+
+std::vector<Case> Cells() {
+  const Array one = F32({1, 1, 1}, {1});
+  const Array two = F32({1, 1}, {2});
+  const Array three = F32({1, 1}, {3});
+  // The update gate is 0.25 and the reset gate 0.5.
+  const std::vector<std::optional<Array>> gru = {
+      one, F32({3, 1}, {0.25, 0, 1}), F32({3, 1}, {0, 0.25, 3}), Row({0, 0, 2}), kAbsent, two, Row({4})};
+  // Before the peepholes the input gate is 2, the output gate 1, the forget gate 0.5 and the candidate 4.
+  std::vector<std::optional<Array>> lstm = {
+      one, F32({4, 1}, {2, 1, 0.5, 2}), F32({4, 1}, {0, 0, 0, 1}), kAbsent, kAbsent, two, two};
+  std::vector<std::optional<Array>> peeping = lstm;
+  peeping.emplace_back(Row({1, 0.25, 0.5}));
+  const std::vector<std::optional<Array>> rnn = {F32({3, 2, 1}, {1, 1, 2, 2, 3, 3}), F32({1, 1}, {1}), two,
+                                                 kAbsent, Integers(DataType::kInt32, {2}, {3, 2})};
+  const Attribute relu{"candidate", "Relu"};
+  return {
+      {{"Rnn", {one, two, three, Row({-7.5}), kAbsent, two}},
+       {F32({1, 1, 1}, {0.46211716}), F32({1, 1}, {0.46211716})},
+       kFloats,
+       kApproximate},
+      {{"Rnn", rnn, {relu}}, {F32({3, 2, 1}, {1, 1, 4, 4, 11, 0}), F32({2, 1}, {11, 4})}, kFloats},
+      {{"Rnn", rnn, {relu, {"reverse", 1}}},
+       {F32({3, 2, 1}, {17, 5, 8, 2, 3, 0}), F32({2, 1}, {17, 5})},
+       kFloats},
+      Linear("Gru", gru, {}, {8}),
+      Linear("Gru", gru, {{"linear_before_reset", 1}}, {6.5}),
+      Linear("Gru", gru, {{"clip", 4.0}}, {3.5}),
+      Linear("Lstm", lstm, {}, {9, 9}),
+      Linear("Lstm", lstm, {{"input_forget", 1}}, {6, 6}),
+      Linear("Lstm", lstm, {{"clip", 1.0}}, {2, 2}),
+      Linear("Lstm", peeping, {}, {109.25, 19}),
   };
 }
 
 }  // namespace
 
 std::vector<Case> ProductCases() {
-  return Together({MatMuls(), Epilogues(), Lstms()});
+  return Together({MatMuls(), Epilogues(), Lstms(), Cells()});
 }
 
 }  // namespace plait::test

@@ -58,6 +58,43 @@ std::vector<Case> Convolutions() {
   };
 }
 
+/// Spreads 1, 2, 3 with the taps 1, 10 and 100.
+Case Spread(const Attributes& attributes, const std::vector<double>& expected) {
+  return {
+      {"ConvTranspose", {Signal({1, 2, 3}), Signal({1, 10, 100})}, attributes}, {Signal(expected)}, kFloats};
+}
+
+std::vector<Case> Transposed() {
+  const Attribute stride_two{"strides", Ints{2}};
+  return {
+      Spread({}, {1, 12, 123, 230, 300}),
+      Spread({stride_two}, {1, 10, 102, 20, 203, 30, 300}),
+      Spread({stride_two, {"pads", Ints{3, 1}}}, {20, 203, 30}),
+      Spread({stride_two, {"pads", Ints{-1, -2}}}, {0, 1, 10, 102, 20, 203, 30, 300, 0, 0}),
+      Spread({stride_two, {"dilations", Ints{2}}}, {1, 0, 12, 0, 123, 0, 230, 0, 300}),
+      Spread({{"strides", Ints{4}}}, {1, 10, 100, 0, 2, 20, 200, 0, 3, 30, 300}),
+      {{"ConvTranspose", {F32({1, 1, 2, 1}, {1, 10}), Count({1, 2, 2, 1}, 1)}, {{"strides", Ints{2, 1}}}},
+       {F32({1, 2, 3, 1}, {1, 12, 20, 3, 34, 40})},
+       kFloats},
+      {{"ConvTranspose",
+        {F32({1, 1, 2}, {1, 10}), Count({2, 2, 1}, 1), Row({-2, 0}), Row({0, 1})},
+        {{"groups", 2}, {"activation", "Relu"}}},
+       {F32({1, 2, 2}, {0, 31, 0, 41})},
+       kFloats},
+      {{"ConvTranspose", {Signal({kNaN, 1}), Signal({1, 2, 3})}, {stride_two}},
+       {Signal({kNaN, kNaN, kNaN, 2, 3})},
+       kFloats},
+      {{"ConvTranspose", {F32({1, 1, 0}, {}), F32({1, 2, 0}, {}), Row({3})}}, {Signal({3, 3})}},
+      {{"ConvTranspose", {F32({1, 0, 1}, {}), Signal({1, 2, 3}), Row({3})}}, {Signal({3, 3})}},
+  };
+}
+
+Case ArgMax(const std::vector<double>& x, const Attributes& attributes, const Ints& expected, Types types) {
+  return {{"ArgMaxPool", {Signal(x)}, attributes},
+          {Integers(DataType::kInt64, {1, std::ssize(expected), 1}, expected)},
+          types};
+}
+
 Case Pool(std::string_view op, const std::vector<double>& x, int64_t kernel, Attributes attributes,
           const std::vector<double>& expected, Types types = kFloats) {
   attributes.Set("kernel", Ints{kernel});
@@ -97,13 +134,19 @@ std::vector<Case> Pools() {
       Pool("AveragePool", {3, 6, 9, 12}, 3,
            {{"strides", Ints{3}}, {"pads", Ints{0, 1}}, ceil_mode, count_padding}, {6, 6}),
       Pool("AveragePool", {4}, 2, {{"pads", Ints{1, 1}}, {"dilations", Ints{2}}}, {0}),
+      Pool("AveragePool", {3, 6, 9}, 2, {stride_two, ceil_mode, {"divide", 0}}, {9, 9}),
+      ArgMax({1, 5, 5, 3, 7}, {{"kernel", Ints{2}}}, {1, 1, 2, 4}, kNumbers),
+      ArgMax({1, kNaN, kNaN, 9}, {{"kernel", Ints{3}}}, {1, 1}, kFloats),
+      ArgMax({4}, {{"kernel", Ints{2}}, {"pads", Ints{1, 1}}, {"dilations", Ints{2}}}, {-1}, kNumbers),
+      {{"ArgMaxPool", {F32({2, 2, 2, 1}, {0, 1, 3, 2, 4, 6, 5, 1})}, {square}},
+       {Integers(DataType::kInt64, {2, 1, 1, 1}, {2, 1})}},
   };
 }
 
 }  // namespace
 
 std::vector<Case> WindowCases() {
-  return Together({Convolutions(), Pools()});
+  return Together({Convolutions(), Transposed(), Pools()});
 }
 
 }  // namespace plait::test

@@ -327,6 +327,34 @@ Sample DepthwiseConv(Random& random) {
   return ConvOf(random, window, groups, 1, random.Pick({1, 1, 1, 2}));
 }
 
+Sample ConvTranspose(Random& random) {
+  const int64_t rank = random.Pick({1, 1, 2, 2, 3});
+  const bool is_depthwise = random.OneIn(4);
+  const int64_t groups = is_depthwise ? random.Size(20) : random.Pick({1, 1, 1, 2});
+  Shape x = {random.Between(1, 2)};
+  Shape output = x;
+  Shape weights = {is_depthwise ? groups : groups * random.Size(rank == 1 ? 70 : 9)};
+  Ints strides;
+  Ints dilations;
+  Ints pads(2 * rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    x.Append(random.Between(1, 12 / rank));
+    weights.Append(random.Between(1, 9 / rank));
+    strides.push_back(random.Between(1, 6 / rank));
+    dilations.push_back(random.Pick({1, 1, 1, 2, 3}));
+    const int64_t full = (x.Back() - 1) * strides[axis] + (weights.Back() - 1) * dilations[axis] + 1;
+    pads[axis] = random.Between(-1, (full - 1) / 2);
+    pads[rank + axis] = random.Between(-2, (full - 1) / 2);
+    output.Append(full - pads[axis] - pads[rank + axis]);
+  }
+  weights.Append(is_depthwise ? 1 : random.Size(rank == 1 ? 40 : 9));
+  Node node{"ConvTranspose",
+            {random.Uniform(Extend(x, {groups * weights.Back()})), random.Uniform(weights)},
+            {{"strides", strides}, {"dilations", dilations}, {"pads", pads}, {"groups", groups}}};
+  AddEpilogue(random, node, Extend(output, {weights[0]}));
+  return {node, OfSum(weights.Elements() / weights[0])};
+}
+
 Sample Pool(Random& random) {
   const RandomWindow window = RandomWindow::OfAnyRank(random);
   Node node{random.Pick({"MaxPool", "AveragePool"}),
@@ -341,15 +369,30 @@ Sample Pool(Random& random) {
   return {node, kApproximate};
 }
 
-Sample Lstm(Random& random) {
-  const Shape x = {random.Between(1, 4), random.Size(9), random.Size(20)};
+Sample Recurrent(Random& random) {
+  const std::string_view op = random.Pick({"Rnn", "Gru", "Lstm"});
+  const Shape x = {random.Between(1, 7), random.Size(9), random.Size(20)};
   const int64_t hidden = random.Size(36);
-  Node node{"Lstm",
-            {random.Uniform(x), random.Uniform({4 * hidden, x[2]}),
-             random.Uniform({4 * hidden, hidden}, -0.25, 0.25)}};
-  MaybeAdd(random, node, random.Uniform({4 * hidden}));
+  const int64_t rows = hidden * (op == "Rnn" ? 1 : op == "Gru" ? 3 : 4);
+  Node node{op,
+            {random.Uniform(x), random.Uniform({rows, x[2]}), random.Uniform({rows, hidden}, -0.25, 0.25)},
+            {{"reverse", random.Between(0, 1)}}};
+  MaybeAdd(random, node, random.Uniform({rows}));
+  MaybeAdd(random, node, random.Uniform({x[1]}, 0, static_cast<double>(x[0] + 1), kInt32));
   MaybeAdd(random, node, random.Uniform({x[1], hidden}));
-  MaybeAdd(random, node, random.Uniform({x[1], hidden}));
+  const bool is_rare = random.OneIn(3);
+  if (is_rare) {
+    node.attributes.Set("clip", 1.5);
+    node.attributes.Set("candidate", random.Pick({"Relu", "Softsign", "Softplus"}));
+  }
+  if (op == "Gru") {
+    MaybeAdd(random, node, random.Uniform({hidden}));
+    node.attributes.Set("linear_before_reset", random.Between(0, 1));
+  } else if (op == "Lstm") {
+    MaybeAdd(random, node, random.Uniform({x[1], hidden}));
+    node.inputs.push_back(is_rare ? std::optional(random.Uniform({3 * hidden})) : kAbsent);
+    node.attributes.Set("input_forget", int64_t{is_rare && random.OneIn(2)});
+  }
   return {node, OfSum(x[2] + hidden)};
 }
 
@@ -371,8 +414,9 @@ constexpr Sweep kSweeps[] = {
     {"Conv", Conv, 100},
     {"wide Conv", WideConv, 12},
     {"depthwise Conv", DepthwiseConv, 60},
+    {"ConvTranspose", ConvTranspose, 150},
     {"pools", Pool, 80},
-    {"Lstm", Lstm, 20},
+    {"recurrent cells", Recurrent, 60},
 };
 
 }  // namespace

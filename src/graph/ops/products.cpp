@@ -32,33 +32,6 @@ void InferMatMul(InferContext& context) {
   }
 }
 
-void InferLstm(InferContext& context) {
-  constexpr int64_t kGates = 4;
-  context.RequireFloat(0);
-  context.RequireSameElements({0, 1, 2, 3, 4, 5});
-  const Dims x = context.DimsOfRank(0, 3);
-  const Dims w = context.DimsOfRank(1, 2);
-  const Dims r = context.DimsOfRank(2, 2);
-  Unify(x[2], w[1], "the input sizes of x and w");
-  Dim gates = Unify(w[0], r[0], "the rows of w and r");
-  if (context.Has(3)) {
-    gates = Unify(gates, context.DimsOfRank(3, 1)[0], "the rows of w and the bias");
-  }
-  Dim batch = x[1];
-  Dim hidden = r[1];
-  for (const size_t input : {4, 5}) {
-    if (context.Has(input)) {
-      const Dims state = context.DimsOfRank(input, 2);
-      batch = Unify(batch, state[0], "the batch sizes of x and the state");
-      hidden = Unify(hidden, state[1], "the hidden sizes of r and the state");
-    }
-  }
-  Unify(gates, context.Symbols().Affine(hidden, kGates, 0), "the rows of w and four times the hidden size");
-  context.Output(0).dims = {x[0], batch, hidden};
-  context.Output(1).dims = {batch, hidden};
-  context.Output(2).dims = {batch, hidden};
-}
-
 constexpr AttributeDef kMatMulAttributes[] = {{"activation", AttributeType::kString, 0, kActivationNames},
                                               {"alpha", AttributeType::kFloat},
                                               {"beta", AttributeType::kFloat}};
@@ -71,7 +44,6 @@ constexpr OpDef kOps[] = {
      .infer = InferMatMul,
      .traits = kHasEpilogue,
      .broadcast_inputs = {kResidualInput}},
-    {.name = "Lstm", .required_inputs = 3, .max_inputs = 6, .outputs = 3, .infer = InferLstm},
 };
 
 }  // namespace

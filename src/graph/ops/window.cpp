@@ -80,11 +80,27 @@ void CheckSetting(const Attributes& attributes, std::string_view name, size_t le
   }
 }
 
-void CheckSettings(const Attributes& attributes, size_t rank) {
+void CheckSettings(const Attributes& attributes, size_t rank, int64_t least_pad = 0) {
   Require(rank >= 1 && rank <= kMaxSpatialRank, "there must be 1 to {} spatial axes", kMaxSpatialRank);
   CheckSetting(attributes, "strides", rank, 1);
   CheckSetting(attributes, "dilations", rank, 1);
-  CheckSetting(attributes, "pads", 2 * rank, 0);
+  CheckSetting(attributes, "pads", 2 * rank, least_pad);
+}
+
+/// By how much a ConvTranspose's output is longer than its input times its stride.
+int64_t Overhang(const WindowAxis& axis) {
+  return CheckedAdd(Extent(axis), -axis.stride - axis.pad_begin - axis.pad_end);
+}
+
+Dim TransposedSize(InferContext& context, size_t axis, size_t rank, Dim input, Dim kernel) {
+  if (!kernel.IsKnown()) {
+    return Dim::Dynamic();
+  }
+  Require(kernel.Size() >= 1, "the kernel is empty");
+  const WindowAxis settings = SettingsOf(context.Attrs(), axis, rank, kernel.Size());
+  Require(!input.IsKnown() || CheckedMultiply(input.Size(), settings.stride) >= -Overhang(settings),
+          "the padding is longer than the output, for an axis of {}", input.Size());
+  return context.Symbols().Affine(input, settings.stride, Overhang(settings));
 }
 
 Dim OutputSize(InferContext& context, size_t axis, size_t rank, Dim input, Dim kernel) {
@@ -105,6 +121,7 @@ Dim OutputSize(InferContext& context, size_t axis, size_t rank, Dim input, Dim k
                                 : context.Symbols().Affine(input, 1, offset, settings.stride);
 }
 
+template <bool kIsTransposed>
 void InferConv(InferContext& context) {
   context.RequireFloat(0);
   context.RequireSameElements({0, 1});
@@ -112,7 +129,7 @@ void InferConv(InferContext& context) {
   Require(groups >= 1 && groups <= kLargestSetting, "groups is {}, which is out of range", groups);
   if (const Dims* known = context.DimsOf(1) != nullptr ? context.DimsOf(1) : context.DimsOf(0)) {
     const size_t rank = std::max<size_t>(known->size(), 2) - 2;
-    CheckSettings(context.Attrs(), rank);
+    CheckSettings(context.Attrs(), rank, kIsTransposed ? -kLargestSetting : 0);
     Dims dims = context.DimsOfRank(0, rank + 2);
     const Dims weights = context.DimsOfRank(1, rank + 2);
     Unify(dims.back(), context.Symbols().Affine(weights.back(), groups, 0),
@@ -120,7 +137,8 @@ void InferConv(InferContext& context) {
     Require(!weights[0].IsKnown() || weights[0].Size() % groups == 0,
             "{} output channels do not split into {} groups", weights[0].Size(), groups);
     for (size_t axis = 0; axis < rank; ++axis) {
-      dims[axis + 1] = OutputSize(context, axis, rank, dims[axis + 1], weights[axis + 1]);
+      dims[axis + 1] = (kIsTransposed ? TransposedSize : OutputSize)(context, axis, rank, dims[axis + 1],
+                                                                     weights[axis + 1]);
     }
     dims.back() = weights[0];
     context.Output().dims = std::move(dims);
@@ -140,6 +158,11 @@ void InferMaxPool(InferContext& context) {
   context.Output().dims = std::move(dims);
 }
 
+void InferArgMaxPool(InferContext& context) {
+  context.Output().element = DataType::kInt64;
+  InferMaxPool(context);
+}
+
 void InferAveragePool(InferContext& context) {
   context.RequireFloat(0);
   InferMaxPool(context);
@@ -150,27 +173,44 @@ constexpr AttributeDef kDilations{"dilations", AttributeType::kInts};
 constexpr AttributeDef kPads{"pads", AttributeType::kInts};
 constexpr AttributeDef kAutoPad{"auto_pad", AttributeType::kString, 0, "explicit|same_upper|same_lower"};
 constexpr AttributeDef kKernel{"kernel", AttributeType::kInts};
+constexpr AttributeDef kGroups{"groups", AttributeType::kInt, 1};
+constexpr AttributeDef kActivationName{"activation", AttributeType::kString, 0, kActivationNames};
+constexpr AttributeDef kAlpha{"alpha", AttributeType::kFloat};
+constexpr AttributeDef kBeta{"beta", AttributeType::kFloat};
 
-constexpr AttributeDef kConvAttributes[] = {kStrides,
-                                            kDilations,
-                                            kPads,
-                                            kAutoPad,
-                                            {"groups", AttributeType::kInt, 1},
-                                            {"activation", AttributeType::kString, 0, kActivationNames},
-                                            {"alpha", AttributeType::kFloat},
-                                            {"beta", AttributeType::kFloat}};
+constexpr AttributeDef kConvAttributes[] = {kStrides, kDilations,      kPads,  kAutoPad,
+                                            kGroups,  kActivationName, kAlpha, kBeta};
+constexpr AttributeDef kConvTransposeAttributes[] = {kStrides,        kDilations, kPads, kGroups,
+                                                     kActivationName, kAlpha,     kBeta};
 constexpr AttributeDef kMaxPoolAttributes[] = {kStrides, kDilations, kPads, kAutoPad, kKernel, {"ceil_mode"}};
-constexpr AttributeDef kAveragePoolAttributes[] = {
-    kStrides, kDilations, kPads, kAutoPad, kKernel, {"ceil_mode"}, {"count_include_pad"}};
+constexpr AttributeDef kAveragePoolAttributes[] = {kStrides,
+                                                   kDilations,
+                                                   kPads,
+                                                   kAutoPad,
+                                                   kKernel,
+                                                   {"ceil_mode"},
+                                                   {"count_include_pad"},
+                                                   {"divide", AttributeType::kInt, 1}};
 
 constexpr OpDef kOps[] = {
     {.name = "Conv",
      .required_inputs = 2,
      .max_inputs = 4,
      .attributes = kConvAttributes,
-     .infer = InferConv,
+     .infer = InferConv<false>,
      .traits = kHasEpilogue | kChannelsLast,
      .broadcast_inputs = {kResidualInput}},
+    {.name = "ConvTranspose",
+     .required_inputs = 2,
+     .max_inputs = 4,
+     .attributes = kConvTransposeAttributes,
+     .infer = InferConv<true>,
+     .traits = kHasEpilogue | kChannelsLast,
+     .broadcast_inputs = {kResidualInput}},
+    {.name = "ArgMaxPool",
+     .attributes = kMaxPoolAttributes,
+     .infer = InferArgMaxPool,
+     .traits = kChannelsLast},
     {.name = "MaxPool", .attributes = kMaxPoolAttributes, .infer = InferMaxPool, .traits = kChannelsLast},
     {.name = "AveragePool",
      .attributes = kAveragePoolAttributes,
@@ -186,6 +226,26 @@ std::span<const OpDef> WindowOps() {
 
 Window ConvWindow(const Attributes& attributes, const Shape& input, const Shape& weights) {
   return MakeWindow(attributes, input, weights.begin() + 1);
+}
+
+Window TransposedKernel(const Attributes& attributes, const Shape& weights) {
+  const size_t rank = weights.Rank() - 2;
+  Window window;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    window[kMaxSpatialRank - rank + axis] = SettingsOf(attributes, axis, rank, weights[axis + 1]);
+  }
+  return window;
+}
+
+Window TransposedWindow(const Attributes& attributes, const Shape& input, const Shape& weights) {
+  const size_t rank = input.Rank() - 2;
+  Window window = TransposedKernel(attributes, weights);
+  for (size_t i = 0; i < rank; ++i) {
+    WindowAxis& axis = window[kMaxSpatialRank - rank + i];
+    axis.input = input[i + 1];
+    axis.output = axis.input * axis.stride + Overhang(axis);
+  }
+  return window;
 }
 
 Window PoolWindow(const Attributes& attributes, const Shape& input) {

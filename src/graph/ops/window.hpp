@@ -29,4 +29,10 @@ using Window = std::array<WindowAxis, kMaxSpatialRank>;
 Window ConvWindow(const Attributes& attributes, const Shape& input, const Shape& weights);
 Window PoolWindow(const Attributes& attributes, const Shape& input);
 
+/// The same for a ConvTranspose, where tap k of input position i adds to output position i * stride -
+/// pad_begin + k * dilation.
+Window TransposedWindow(const Attributes& attributes, const Shape& input, const Shape& weights);
+/// All of that but the sizes of the input and the output.
+Window TransposedKernel(const Attributes& attributes, const Shape& weights);
+
 }  // namespace plait

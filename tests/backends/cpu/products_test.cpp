@@ -160,7 +160,7 @@ TEST_CASE("Lstm multiplies the inputs of several steps at once") {
   for (const Shape& x : {Shape{0, 2, 5}, Shape{24, 1, 5}, Shape{25, 1, 5}, Shape{9, 7, 5}, Shape{2, 25, 5}}) {
     const Node node{"Lstm",
                     {random.Uniform(x), random.Uniform({76, 5}), random.Uniform({76, 19}, -0.2, 0.2),
-                     random.Uniform({76}), random.Uniform({x[1], 19})}};
+                     random.Uniform({76}), kAbsent, random.Uniform({x[1], 19})}};
     CheckKernel("lstm", node, kConstantWeights, kApproximate);
     CheckKernel("lstm", node, kRunTimeWeights, kApproximate);
   }

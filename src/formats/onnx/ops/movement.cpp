@@ -1,4 +1,4 @@
-// Operators that copy, pick, pad, repeat or resample elements.
+// Operators that copy, pick, pad or repeat elements.
 #include <array>
 
 #include "core/fail.hpp"
@@ -20,56 +20,6 @@ Values Pad(Node& node) {
     return {node.Op("Pad", {x, node.List(node.Ints("pads")), node.Like(node.Float("value", 0), x)}, mode)};
   }
   return {node.Op("Pad", {x, node.Input(1), node.OptionalInput(2), node.OptionalInput(3)}, mode)};
-}
-
-/// Upsample, and the first Resize, have no say in coordinates or rounding.
-Value ResizeAsymmetric(Node& node, Value x, Value scales, const std::string& rounding) {
-  const std::string mode = node.Choice("mode", {"nearest", "linear"});
-  return node.Op("Resize", {x, scales},
-                 {{"mode", mode}, {"coordinates", "asymmetric"}, {"rounding", rounding}});
-}
-
-Values Upsample(Node& node) {
-  const Value scales = node.Opset() < 9 ? node.FloatList(node.Floats("scales")) : node.Input(1);
-  return {ResizeAsymmetric(node, node.Input(0), scales, "floor")};
-}
-
-Values FirstResize(Node& node) {
-  const Value scales = node.Input(1);
-  if (node.Choice("mode", {"nearest", "linear"}) == "linear") {
-    return Upsample(node);
-  }
-  // It rounds up along axes that shrink, and down along those that grow.
-  const Value one = node.Like(1, scales);
-  const Value shrunk = ResizeAsymmetric(node, node.Input(0), node.Op("Min", {scales, one}), "ceil");
-  return {ResizeAsymmetric(node, shrunk, node.Op("Max", {scales, one}), "floor")};
-}
-
-Values Resize(Node& node) {
-  if (node.Opset() < 11) {
-    return FirstResize(node);
-  }
-  const Attributes attributes = {
-      {"mode", node.Choice("mode", {"nearest", "linear"})},
-      {"coordinates",
-       node.Choice("coordinate_transformation_mode", {"half_pixel", "half_pixel_symmetric",
-                                                      "pytorch_half_pixel", "align_corners", "asymmetric"})},
-      {"rounding",
-       node.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})}};
-  node.Only("antialias", 0);
-  node.Choice("keep_aspect_ratio_policy", {"stretch"});
-  // These, and the region of interest, matter only to cubic mode and tf_crop_and_resize, which are refused.
-  node.Ignore("cubic_coeff_a");
-  node.Ignore("exclude_outside");
-  node.Ignore("extrapolation_value");
-  node.OptionalInput(1);
-
-  // An empty tensor stands for whichever of the two is not used.
-  const auto unless_empty = [&](Value list) { return list && node.SizeOf(list, 0) != 0 ? list : Value{}; };
-  const Value scales = unless_empty(node.OptionalInput(2));
-  const Value sizes = unless_empty(node.OptionalInput(3));
-  const Value axes = node.Has("axes") ? node.List(node.Ints("axes")) : Value{};
-  return {node.Op("Resize", {node.Input(0), scales, sizes, axes}, attributes)};
 }
 
 Values NonZero(Node& node) {
@@ -163,11 +113,9 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Gather", Gather},
     {"NonZero", NonZero},
     {"Pad", Pad},
-    {"Resize", Resize},
     {"SpaceToDepth", SpaceToDepth},
     {"Tile", Tile},
     {"Trilu", Trilu},
-    {"Upsample", Upsample},
 });
 
 }  // namespace

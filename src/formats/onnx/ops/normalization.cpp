@@ -3,6 +3,7 @@
 
 #include "core/fail.hpp"
 #include "formats/onnx/ops/operators.hpp"
+#include "formats/onnx/ops/window.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -66,28 +67,80 @@ Value LayerNorm(Node& node, const Values& inputs) {
   return node.Op("LayerNorm", inputs, {{"epsilon", node.Float("epsilon", kEpsilon)}});
 }
 
-/// Statistics are taken in at least f32, which is what the default asks for.
-void CheckStashType(Node& node) {
-  node.Only("stash_type", 1);
+/// The type that `stash_type` asks for the statistics in. They are never taken in less than f32, or than the
+/// input's own type, so only f64 changes the arithmetic.
+DataType StashType(Node& node) {
+  switch (const int64_t code = node.Int("stash_type", 1)) {
+    case 1:
+      return DataType::kFloat32;
+    case 10:
+      return DataType::kFloat16;
+    case 11:
+      return DataType::kFloat64;
+    case 16:
+      return DataType::kBFloat16;
+    default:
+      Fail(ErrorCode::kUnsupported, "stash_type {} is not supported", code);
+  }
+}
+
+Value Stashed(Node& node, Value x) {
+  return StashType(node) == DataType::kFloat64 ? node.Cast(x, DataType::kFloat64) : node.Widen(x);
+}
+
+/// Along the last axis, with no scale or bias.
+Value Standardize(Node& node, Value x) {
+  return node.Cast(LayerNorm(node, {Stashed(node, x)}), node.ElementOf(x));
+}
+
+struct Moments {
+  Value mean;
+  Value variance;
+};
+
+Moments MomentsOf(Node& node, Value x, Value axes) {
+  const Value mean = node.Op("ReduceMean", {x, axes});
+  return {mean, MeanSquare(node, node.Op("Sub", {x, mean}), axes)};
+}
+
+/// The moments of this batch, in the shape of `like`.
+Moments BatchMoments(Node& node, Value x, Value like) {
+  const Value batch = node.List({0});
+  const Value pixels = node.Slice(node.Iota(node.Rank(x)), 0, 2, kToEnd);
+  const Moments moments =
+      MomentsOf(node, x, node.Flag("spatial", true) ? node.Concat({batch, pixels}) : batch);
+  const Value shape = node.Op("Shape", {like});
+  return {node.Reshape(moments.mean, shape), node.Reshape(moments.variance, shape)};
 }
 
 Values BatchNormalization(Node& node) {
-  node.Ignore("momentum");  // It matters only in training.
-  node.Only("training_mode", 0);
-  if (node.OutputCount() > 1) {
-    Fail(ErrorCode::kUnsupported, "training, which more than one output asks for, is not supported");
-  }
   const Value x = node.Input(0);
   const DataType type = node.ElementOf(x);
-  const auto parameter = [&](size_t index) {
+  const auto widened = [&](size_t index) {
     return node.Cast(node.Input(index), type == DataType::kFloat64 ? type : DataType::kFloat32);
   };
-  const Value factor = node.Op("Div", {parameter(1), Deviation(node, parameter(4))});
-  const Value shift = node.Op("Sub", {parameter(2), node.Op("Mul", {parameter(3), factor})});
+  // Before there was an attribute, further outputs asked for training.
+  const bool is_training = node.Opset() < 14 ? node.OutputCount() > 1 : node.Flag("training_mode");
+  const double momentum = node.Float("momentum", 0.9F);
+  const Moments stored{widened(3), widened(4)};
+  const Moments moments = is_training ? BatchMoments(node, widened(0), stored.mean) : stored;
+  const Value factor = node.Op("Div", {widened(1), Deviation(node, moments.variance)});
+  const Value shift = node.Op("Sub", {widened(2), node.Op("Mul", {moments.mean, factor})});
   const Value scale = node.Cast(factor, type);
   const Value bias = node.Cast(shift, type);
-  return {node.Flag("spatial", true) ? PerChannel(node, x, scale, bias)
-                                     : ScaleAndShift(node, x, scale, bias)};
+  // An input of rank 1 has one channel, and no axis for it.
+  const bool is_per_channel = node.Flag("spatial", true) && node.RankOf(x) != 1;
+  const Value y = is_per_channel ? PerChannel(node, x, scale, bias) : ScaleAndShift(node, x, scale, bias);
+  if (!is_training) {
+    return {y};
+  }
+  const DataType stored_type = node.ElementOf(node.Input(3));
+  const auto running = [&](Value old, Value now) {
+    const Value kept = node.Op("Mul", {old, node.Like(momentum, old)});
+    return node.Cast(ScaleAndShift(node, now, node.Like(1 - momentum, now), kept), stored_type);
+  };
+  return {y, running(stored.mean, moments.mean), running(stored.variance, moments.variance),
+          node.Cast(moments.mean, stored_type), node.Cast(moments.variance, stored_type)};
 }
 
 Values InstanceNormalization(Node& node) {
@@ -97,14 +150,15 @@ Values InstanceNormalization(Node& node) {
 }
 
 Values GroupNormalization(Node& node) {
-  CheckStashType(node);
   const Value x = node.Input(0);
   const int64_t groups = node.Int("num_groups");
   if (groups < 1 || node.SizeOf(x, 1).value_or(0) % groups != 0) {
     Fail(ErrorCode::kMalformedModel, "{} cannot be split into {} groups", ToString(node.TypeOf(x)), groups);
   }
-  const Value normal = LayerNorm(node, {node.Op("Reshape", {x, node.List({0, groups, -1})})});
   const Value shape = node.Op("Shape", {x});
+  const Value count = node.List({groups});
+  const Value size = node.Op("Div", {ProductOf(node, node.Slice(shape, 0, 1, kToEnd)), count});
+  const Value normal = Standardize(node, node.Reshape(x, node.Concat({node.Extent(x, 0), count, size})));
   // The scale and the bias were once per group.
   if (node.Opset() < 21) {
     return {node.Reshape(PerChannel(node, normal, node.Input(1), node.Input(2)), shape)};
@@ -113,7 +167,6 @@ Values GroupNormalization(Node& node) {
 }
 
 Values LayerNormalization(Node& node) {
-  CheckStashType(node);
   const Value x = node.Input(0);
   const Value scale = node.Input(1);
   const Value bias = node.OptionalInput(2);
@@ -121,26 +174,24 @@ Values LayerNormalization(Node& node) {
   // ONNX lets the scale and the bias broadcast, and the primitive does not. One of size 1 might have to.
   const auto is_row = [&](Value value) { return node.RankOf(value) == 1 && node.SizeOf(value, 0) > 1; };
   Value y;
-  if (IsLastAxis(node, x, axis) && is_row(scale) && (!bias || is_row(bias))) {
+  if (IsLastAxis(node, x, axis) && is_row(scale) && (!bias || is_row(bias)) &&
+      StashType(node) != DataType::kFloat64) {
     y = LayerNorm(node, {x, scale, bias});
   } else {
     y = ScaleAndShift(node,
-                      OverTrailingAxes(node, x, axis, [&](Value rows) { return LayerNorm(node, {rows}); }),
+                      OverTrailingAxes(node, x, axis, [&](Value rows) { return Standardize(node, rows); }),
                       scale, bias);
   }
   if (!node.Needs(1) && !node.Needs(2)) {
     return {y};
   }
-  const Value wide = node.Cast(x, DataType::kFloat32);
-  const Value axes = node.AxesFrom(x, axis);
-  const Value mean = node.Op("ReduceMean", {wide, axes});
-  const Value deviation = Deviation(node, MeanSquare(node, node.Op("Sub", {wide, mean}), axes));
-  return {y, mean, node.Op("Div", {node.Like(1, deviation), deviation})};
+  const Moments moments = MomentsOf(node, Stashed(node, x), node.AxesFrom(x, axis));
+  const Value inverse = node.Op("Div", {node.Like(1, moments.variance), Deviation(node, moments.variance)});
+  return {y, node.Cast(moments.mean, StashType(node)), node.Cast(inverse, StashType(node))};
 }
 
 Values RmsNormalization(Node& node) {
-  CheckStashType(node);
-  const Value x = node.Widen(node.Input(0));
+  const Value x = Stashed(node, node.Input(0));
   const Value scale = node.Input(1);
   const Value normal =
       node.Op("Div", {x, Deviation(node, MeanSquare(node, x, node.AxesFrom(x, node.Int("axis", -1))))});

@@ -1,11 +1,11 @@
-// Matrix products, convolution and pooling.
+// Matrix products and convolutions.
 #include <array>
 #include <cmath>
 
 #include "core/element.hpp"
 #include "core/fail.hpp"
+#include "formats/onnx/ops/convolution.hpp"
 #include "formats/onnx/ops/operators.hpp"
-#include "formats/onnx/ops/window.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -39,42 +39,13 @@ Values Gemm(Node& node) {
   return {node.Op("Add", {y, GemmTerm(node, c, "beta")})};
 }
 
-Values Conv(Node& node) {
-  const Value x = node.Input(0);
-  const Value weights = node.Input(1);
-  const Layout layout(node, ConvRank(node, x, weights));
-  Attributes attributes = WindowAttributes(node);
-  attributes.Set("groups", node.Int("group", 1));
-  const Values inputs = {layout.ChannelsLast(x), layout.ChannelsLast(weights), node.OptionalInput(2)};
-  return {layout.ChannelsFirst(node.Op("Conv", inputs, attributes))};
-}
-
-Values Pool(Node& node, Attributes attributes) {
-  const IntList kernel = node.Ints("kernel_shape");
-  const Layout layout(node, std::ssize(kernel) + 2);
-  attributes.Set("kernel", kernel);
-  // With auto_pad, the specification's two formulas for the output's size come to the same.
-  attributes.Set("ceil_mode", int64_t{node.Flag("ceil_mode") && AutoPad(node) == "NOTSET"});
-  return {layout.ChannelsFirst(node.Op(node.OpType(), {layout.ChannelsLast(node.Input(0))}, attributes))};
-}
-
-Values AveragePool(Node& node) {
-  Attributes attributes = WindowAttributes(node);
-  attributes.Set("count_include_pad", int64_t{node.Flag("count_include_pad")});
-  return Pool(node, attributes);
-}
-
-Values MaxPool(Node& node) {
-  node.Ignore("storage_order");  // It applies to the output of indices, which is refused.
-  return Pool(node, WindowAttributes(node));
-}
-
 constexpr auto kOperators = std::to_array<Operator>({
-    {"AveragePool", AveragePool},
+    {"Col2Im", Col2Im},
     {"Conv", Conv},
+    {"ConvTranspose", ConvTranspose},
+    {"DeformConv", DeformConv},
     {"Gemm", Gemm},
     {"MatMul", Same<2>},
-    {"MaxPool", MaxPool},
 });
 
 }  // namespace

@@ -66,4 +66,28 @@ int64_t ConvRank(Node& node, Value x, Value weights) {
   return std::ssize(kernel) + 2;
 }
 
+IntList PerAxis(Node& node, std::string_view name, int64_t count, int64_t least) {
+  IntList list = node.Ints(name);
+  if (list.empty()) {
+    list.assign(count, least);
+  }
+  if (std::ssize(list) != count) {
+    Fail(kMalformed, "{} must have {} elements, not {}", name, count, list.size());
+  }
+  for (const int64_t setting : list) {
+    if (setting < least) {
+      Fail(kMalformed, "{} has {}, which is out of range", name, setting);
+    }
+  }
+  return list;
+}
+
+Value SpatialSizes(Node& node, Value x, int64_t axes) {
+  return node.Reshape(node.Slice(node.Op("Shape", {x}), 0, 2, kToEnd), node.List({axes}));
+}
+
+Value ProductOf(Node& node, Value sizes) {
+  return node.Op("ReduceProd", {sizes});
+}
+
 }  // namespace plait::onnx

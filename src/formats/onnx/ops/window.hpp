@@ -28,4 +28,15 @@ Attributes WindowAttributes(Node& node);
 /// The rank of a convolution's tensors. Checks `kernel_shape` against the weights.
 int64_t ConvRank(Node& node, Value x, Value weights);
 
+/// An attribute that lists `count` sizes, none below `least`, which is also their default.
+IntList PerAxis(Node& node, std::string_view name, int64_t count, int64_t least);
+/// The same for strides and dilations.
+inline IntList Steps(Node& node, std::string_view name, int64_t count) {
+  return PerAxis(node, name, count, 1);
+}
+/// i64[axes]: the sizes that follow the batch and the channels.
+Value SpatialSizes(Node& node, Value x, int64_t axes);
+/// i64[1]: the product of a list of sizes.
+Value ProductOf(Node& node, Value sizes);
+
 }  // namespace plait::onnx
