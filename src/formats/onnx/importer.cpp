@@ -1,69 +1,29 @@
 #include "formats/onnx/importer.hpp"
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "core/fail.hpp"
 #include "formats/onnx/node.hpp"
-#include "formats/onnx/ops/operators.hpp"
 #include "formats/onnx/order.hpp"
+#include "formats/onnx/registry.hpp"
+#include "graph/graph.hpp"
 
 namespace plait::onnx {
 namespace {
 
-std::vector<Operators> FamiliesOf(std::string_view domain) {
-  if (domain.empty()) {
-    return {ControlOperators(),  ElementwiseOperators(), MovementOperators(),     NormalizationOperators(),
-            ProductOperators(),  RecurrentOperators(),   ReductionOperators(),    ShapeOperators(),
-            IndexingOperators(), SignalOperators(),      LossOperators(),         AlgebraOperators(),
-            SamplingOperators(), WindowOperators(),      QuantizationOperators(), AttentionOperators(),
-            SequenceOperators()};
-  }
-  return domain == "com.microsoft" ? MicrosoftOperators() : std::vector<Operators>();
-}
-
-const Operator* FindOperator(const NodeProto& node) {
-  for (const Operators family : FamiliesOf(node.domain)) {
-    if (const auto found = std::ranges::find(family, node.op_type, &Operator::name); found != family.end()) {
-      return &*found;
-    }
-  }
-  return nullptr;
-}
-
-/// Adds each missing operator, with the name of the first node that has it.
-void FindMissingOperators(const GraphProto& graph, std::map<std::string, std::string_view>& missing) {
-  for (const NodeProto& node : graph.nodes) {
-    if (FindOperator(node) == nullptr) {
-      missing.try_emplace(OperatorName(node), node.name);
-    }
-    for (const AttributeProto& attribute : node.attributes) {
-      for (const GraphProto& nested : attribute.graphs) {
-        FindMissingOperators(nested, missing);
-      }
-    }
+void CheckDepth(size_t depth) {
+  if (depth > kMaxNesting) {
+    Fail(ErrorCode::kMalformedModel,
+         "graphs and functions nest more than {} deep; a function may not call itself", kMaxNesting);
   }
 }
 
-std::vector<std::string> DescribeMissingOperators(const GraphProto& graph) {
-  std::map<std::string, std::string_view> missing;
-  FindMissingOperators(graph, missing);
-  if (missing.empty()) {
-    return {};
-  }
-  const auto describe = [](const auto& entry) {
-    return Format("{} (node {})", entry.first, Quote(entry.second));
-  };
-  return {Format("these ONNX operators are not supported: {}", Join(missing, describe))};
-}
-
-void CheckOpset(const ModelProto& model) {
-  if (!model.opset) {
+void CheckOpset(std::optional<int64_t> opset) {
+  if (!opset) {
     Fail(ErrorCode::kMalformedModel, "the ONNX file names no opset; it may be cut short");
   }
-  if (*model.opset < kOldestOpset || *model.opset > kNewestOpset) {
-    Fail(ErrorCode::kUnsupported, "ONNX opset {} is not supported; plait reads opsets {} to {}", *model.opset,
+  if (*opset < kOldestOpset || *opset > kNewestOpset) {
+    Fail(ErrorCode::kUnsupported, "ONNX opset {} is not supported; plait reads opsets {} to {}", *opset,
          kOldestOpset, kNewestOpset);
   }
 }
@@ -89,6 +49,23 @@ Error ErrorAt(const NodeProto& node, const Error& error) {
   return {error.Code(), Format("{}{}{}", start, is_same ? "" : OperatorName(node) + ", as ", rest)};
 }
 
+Operands Translate(Importer& importer, const Operator& op, const NodeProto& proto) {
+  Node node(importer, proto);
+  Operands results;
+  for (const Value tensor : op.translate(node)) {
+    results.push_back({tensor});
+  }
+  node.CheckAllRead();
+  results = results.empty() ? node.Results() : results;
+  for (size_t index = 0; index < proto.outputs.size(); ++index) {
+    if (node.Needs(index) &&
+        (index >= results.size() || (results[index].IsTensor() && !results[index].tensor))) {
+      Fail(ErrorCode::kUnsupported, "output {} ({}) is not supported", index, Quote(proto.outputs[index]));
+    }
+  }
+  return results;
+}
+
 }  // namespace
 
 Model Import(const std::string& name, const SharedBytes& file, const std::filesystem::path& data_folder) {
@@ -98,17 +75,29 @@ Model Import(const std::string& name, const SharedBytes& file, const std::filesy
          "the ONNX file has no graph; it may be cut short, or hold only a tensor");
   }
   ResolveNames(*model.graph);
-  return Importer(name, model.opset.value_or(0), {file, data_folder}).ImportModel(model);
+  return Importer(name, model, {file, data_folder}).ImportModel();
 }
 
-Importer::Importer(std::string name, int64_t opset, TensorSource source)
-    : opset_(opset), source_(std::move(source)), builder_(std::move(name)) {}
+Importer::Importer(std::string name, const ModelProto& model, TensorSource source)
+    : model_(model),
+      opset_(model.opset.value_or(0)),
+      source_(std::move(source)),
+      functions_(model.functions),
+      builder_(std::move(name)) {}
 
-Model Importer::ImportModel(const ModelProto& model) {
-  refusals_ = DescribeMissingOperators(*model.graph);
+Model Importer::ImportModel() {
+  std::map<std::string, std::string_view> missing;
+  std::set<const FunctionProto*> visited;
+  FindMissingOperators(*model_.graph, missing, visited, 0);
+  if (!missing.empty()) {
+    const auto describe = [](const auto& entry) {
+      return Format("{} (node {})", entry.first, Quote(entry.second));
+    };
+    refusals_.push_back(Format("these ONNX operators are not supported: {}", Join(missing, describe)));
+  }
   try {
-    CheckOpset(model);
-    ImportAll(model);
+    CheckOpset(model_.opset);
+    ImportAll();
   } catch (const Error& error) {
     Refuse(error);
   }
@@ -116,6 +105,27 @@ Model Importer::ImportModel(const ModelProto& model) {
     Fail(ErrorCode::kUnsupported, "{}", Join(refusals_, std::identity(), "\n  "));
   }
   return builder_.Build();
+}
+
+/// Adds each missing operator, with the name of the first node that has it.
+void Importer::FindMissingOperators(const GraphProto& graph, std::map<std::string, std::string_view>& missing,
+                                    std::set<const FunctionProto*>& visited, size_t depth) const {
+  CheckDepth(depth);
+  for (const NodeProto& node : graph.nodes) {
+    if (FindOperator(node) == nullptr) {
+      const FunctionProto* function = functions_.Find(node);
+      if (function == nullptr) {
+        missing.try_emplace(OperatorName(node), node.name);
+      } else if (visited.insert(function).second) {
+        FindMissingOperators(function->graph, missing, visited, depth + 1);
+      }
+    }
+    for (const AttributeProto& attribute : node.attributes) {
+      for (const GraphProto& nested : attribute.graphs) {
+        FindMissingOperators(nested, missing, visited, depth + 1);
+      }
+    }
+  }
 }
 
 void Importer::Refuse(const Error& error) {
@@ -130,50 +140,83 @@ void Importer::Refuse(const Error& error) {
   }
 }
 
-Value Importer::Unknown(DataType element) {
+Operands Importer::StandIn(const NodeProto& proto) {
+  const bool has_input = !proto.inputs.empty() && !proto.inputs[0].empty();
+  const DataType element =
+      has_input ? TypeOf(builder_, Find(proto.inputs[0])).tensor.element : DataType::kFloat32;
   const Value one = builder_.Scalar(1, DataType::kInt64);
-  const Value sizes = builder_.Op("Range", {one, builder_.Op("Neg", {one}), one});
-  return builder_.Op("Reshape", {builder_.Scalar(0, element), sizes});
+  const Value unknown_sizes = builder_.Op("Range", {one, builder_.Op("Neg", {one}), one});
+  return {proto.outputs.size(), {builder_.Op("Reshape", {builder_.Scalar(0, element), unknown_sizes})}};
+}
+
+Operands Importer::Call(const FunctionProto& function, const NodeProto& proto) {
+  const GraphProto& graph = functions_.Instantiate(function, proto);
+  Operands inputs;
+  for (const std::string_view name : proto.inputs) {
+    if (!name.empty()) {
+      inputs.push_back(Find(name));
+    }
+  }
+  opset_ = function.opset.value_or(opset_);
+  CheckOpset(opset_);
+  const Operands needed = ImportGraph(graph, inputs);
+  Operands results;
+  auto next = needed.begin();
+  for (const std::string_view name : proto.outputs) {
+    results.push_back(name.empty() ? Operand() : *next++);
+  }
+  return results;
 }
 
 void Importer::ImportOrRefuse(const NodeProto& proto) {
   const size_t depth = scopes_.size();
+  const int64_t opset = opset_;
+  std::optional<Operands> results;
   try {
-    if (FindOperator(proto) != nullptr) {
-      return ImportNode(proto);
+    if (const Operator* op = FindOperator(proto)) {
+      results = Translate(*this, *op, proto);
+    } else if (const FunctionProto* function = functions_.Find(proto)) {
+      results = Call(*function, proto);
     }
   } catch (const Error& error) {
     scopes_.resize(depth);
     Refuse(ErrorAt(proto, error));
   }
-  const bool has_input = !proto.inputs.empty() && !proto.inputs[0].empty();
-  const Value unknown =
-      Unknown(has_input ? builder_.TypeOf(Find(proto.inputs[0])).element : DataType::kFloat32);
-  for (const std::string_view output : proto.outputs) {
-    scopes_.back()[output] = unknown;
+  opset_ = opset;
+  if (!results) {
+    results = StandIn(proto);
+  }
+  for (size_t index = 0; index < proto.outputs.size(); ++index) {
+    if (const std::string_view name = proto.outputs[index]; !name.empty()) {
+      const Operand& result = scopes_.back()[name] = (*results)[index];
+      if (depth == 1 && result.IsTensor()) {
+        builder_.SetName(std::string(name), result.tensor);
+      }
+    }
   }
 }
 
-void Importer::ImportAll(const ModelProto& model) {
-  Values inputs;
-  for (const ValueInfoProto& input : model.graph->inputs) {
-    const ValueType type = At("input", input.name, [&] { return DeclaredType(input); });
-    inputs.push_back(builder_.Input(std::string(input.name), type));
+void Importer::ImportAll() {
+  Operands inputs;
+  for (const ValueInfoProto& input : model_.graph->inputs) {
+    const OperandType type = At("input", input.name, [&] { return DeclaredType(input); });
+    inputs.push_back(AddInput(builder_, std::string(input.name), type));
   }
-  const Values outputs = ImportGraph(*model.graph, inputs);
+  const Operands outputs = ImportGraph(*model_.graph, inputs);
   std::set<std::string_view> names;
   for (size_t index = 0; index < outputs.size(); ++index) {
     // Outputs are known by name, so one that is listed twice is one output.
-    if (const std::string_view name = model.graph->outputs[index].name; names.insert(name).second) {
-      builder_.Output(std::string(name), outputs[index]);
+    if (const std::string_view name = model_.graph->outputs[index].name; names.insert(name).second) {
+      AddOutput(builder_, std::string(name), outputs[index]);
     }
   }
-  for (const auto& [key, text] : model.metadata) {
+  for (const auto& [key, text] : model_.metadata) {
     builder_.SetMetadata(std::string(key), std::string(text));
   }
 }
 
-Values Importer::ImportGraph(const GraphProto& graph, const Values& inputs) {
+Operands Importer::ImportGraph(const GraphProto& graph, const Operands& inputs) {
+  CheckDepth(scopes_.size());
   if (inputs.size() != graph.inputs.size()) {
     Fail(ErrorCode::kMalformedModel, "its graph must have {} inputs, and has {}", inputs.size(),
          graph.inputs.size());
@@ -184,48 +227,24 @@ Values Importer::ImportGraph(const GraphProto& graph, const Values& inputs) {
     scopes_.back()[graph.inputs[index].name] = inputs[index];
   }
   for (const TensorProto& tensor : graph.initializers) {
-    scopes_.back()[tensor.name] = At("initializer", tensor.name, [&] { return Constant(tensor); });
+    scopes_.back()[tensor.name] = {At("initializer", tensor.name, [&] { return Constant(tensor); })};
   }
   for (const NodeProto& node : graph.nodes) {
     ImportOrRefuse(node);
   }
-  Values outputs;
-  std::vector<ValueType> types;
+  Operands outputs;
   for (const ValueInfoProto& output : graph.outputs) {
     outputs.push_back(Find(output.name));
-    types.push_back(builder_.TypeOf(outputs.back()));
   }
-  output_types_[&graph] = std::move(types);
   scopes_.pop_back();
   return outputs;
 }
 
-void Importer::ImportNode(const NodeProto& proto) {
-  Node node(*this, proto);
-  const Values results = FindOperator(proto)->translate(node);
-  node.CheckAllRead();
-  for (size_t index = 0; index < proto.outputs.size(); ++index) {
-    if (!node.Needs(index)) {
-      continue;
-    }
-    if (index >= results.size()) {
-      Fail(ErrorCode::kUnsupported, "output {} ({}) is not supported", index, Quote(proto.outputs[index]));
-    }
-    scopes_.back()[proto.outputs[index]] = results[index];
-    builder_.SetName(std::string(proto.outputs[index]), results[index]);
-  }
-}
-
-Value Importer::Find(std::string_view name) const {
+const Operand& Importer::Find(std::string_view name) const {
   const auto scope = std::find_if(scopes_.rbegin(), scopes_.rend(),
                                   [&](const Scope& names) { return names.contains(name); });
   PLAIT_ASSERT(scope != scopes_.rend());
   return scope->at(name);
-}
-
-const std::vector<ValueType>* Importer::OutputTypes(const GraphProto& graph) const {
-  const auto found = output_types_.find(&graph);
-  return found != output_types_.end() ? &found->second : nullptr;
 }
 
 }  // namespace plait::onnx

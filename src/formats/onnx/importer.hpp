@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -9,6 +11,8 @@
 
 #include <plait/graph_builder.hpp>
 
+#include "formats/onnx/functions.hpp"
+#include "formats/onnx/operand.hpp"
 #include "formats/onnx/proto.hpp"
 #include "formats/onnx/tensor.hpp"
 
@@ -24,37 +28,45 @@ Model Import(const std::string& name, const SharedBytes& file, const std::filesy
 /// What the nodes of one model share while they are translated.
 class Importer {
  public:
-  Importer(std::string name, int64_t opset, TensorSource source);
+  /// For a model whose graph has been through ResolveNames.
+  Importer(std::string name, const ModelProto& model, TensorSource source);
 
-  /// For a graph that has been through ResolveNames.
-  Model ImportModel(const ModelProto& model);
+  Model ImportModel();
   /// Adds the nodes of `graph` to the graph that the builder is in, and returns its outputs.
-  Values ImportGraph(const GraphProto& graph, const Values& inputs);
+  Operands ImportGraph(const GraphProto& graph, const Operands& inputs);
 
   GraphBuilder& Builder() { return builder_; }
   int64_t Opset() const { return opset_; }
   Value Constant(const TensorProto& tensor) { return AddConstant(builder_, tensor, source_); }
   /// From the innermost graph that defines the name.
-  Value Find(std::string_view name) const;
-  /// The types of the graph's outputs, as of the last time that it was imported; null if it never was.
-  const std::vector<ValueType>* OutputTypes(const GraphProto& graph) const;
+  const Operand& Find(std::string_view name) const;
+
+  /// The builder needs some types before it builds a nested graph, and files may leave them out or get them
+  /// wrong. So a translation guesses, and starts again if the graph proves it wrong. It keeps what it has
+  /// learnt here, or nested graphs would take exponential time.
+  std::vector<OperandType>& Guesses(const NodeProto& node, size_t which) { return guesses_[{&node, which}]; }
 
  private:
-  using Scope = std::unordered_map<std::string_view, Value>;
+  using Scope = std::unordered_map<std::string_view, Operand>;
 
-  void ImportAll(const ModelProto& model);
-  void ImportNode(const NodeProto& proto);
+  void FindMissingOperators(const GraphProto& graph, std::map<std::string, std::string_view>& missing,
+                            std::set<const FunctionProto*>& visited, size_t depth) const;
+  void ImportAll();
   /// Notes what a node lacks and stands in for its outputs, so that the nodes after it are looked at too.
   void ImportOrRefuse(const NodeProto& proto);
+  /// These give an operand for each output that is needed.
+  Operands Call(const FunctionProto& function, const NodeProto& proto);
+  Operands StandIn(const NodeProto& proto);
   void Refuse(const Error& error);
-  Value Unknown(DataType element);
 
+  const ModelProto& model_;
   int64_t opset_;
   TensorSource source_;
+  Functions functions_;
   GraphBuilder builder_;
   std::vector<Scope> scopes_;
   std::vector<std::string> refusals_;
-  std::unordered_map<const GraphProto*, std::vector<ValueType>> output_types_;
+  std::map<std::pair<const NodeProto*, size_t>, std::vector<OperandType>> guesses_;
 };
 
 }  // namespace plait::onnx

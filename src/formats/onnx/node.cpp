@@ -54,8 +54,38 @@ Value Node::Input(size_t index) {
 }
 
 Value Node::OptionalInput(size_t index) {
+  const std::optional<Operand> operand = OptionalOperand(index);
+  if (operand && !operand->IsTensor()) {
+    Fail(kMalformed, "input {} must be a tensor, and is {}", index,
+         ToString(onnx::TypeOf(builder_, *operand)));
+  }
+  return operand ? operand->tensor : Value{};
+}
+
+Operand Node::AnyOperand(size_t index) {
+  std::optional<Operand> operand = OptionalOperand(index);
+  if (!operand) {
+    Fail(kMalformed, "input {} is missing", index);
+  }
+  return std::move(*operand);
+}
+
+Operands Node::AnyOperands(size_t first) {
+  Operands operands;
+  for (size_t index = first; index < proto_.inputs.size(); ++index) {
+    operands.push_back(AnyOperand(index));
+  }
+  return operands;
+}
+
+Values Node::Give(Operands results) {
+  results_ = std::move(results);
+  return {};
+}
+
+std::optional<Operand> Node::OptionalOperand(size_t index) {
   if (index >= proto_.inputs.size() || proto_.inputs[index].empty()) {
-    return {};
+    return std::nullopt;
   }
   inputs_read_[index] = true;
   return importer_.Find(proto_.inputs[index]);
@@ -78,8 +108,8 @@ Value Node::ListOrInput(std::string_view attribute, int64_t moved, size_t index)
 
 const AttributeProto* Node::Read(std::string_view name, AttributeKind kind, bool is_required) {
   constexpr std::array kKinds = {
-      "",        "a float",          "an integer",         "a string",         "a tensor",
-      "a graph", "a list of floats", "a list of integers", "a list of strings"};
+      "",        "a float",          "an integer",         "a string",          "a tensor",
+      "a graph", "a list of floats", "a list of integers", "a list of strings", "a type"};
   const auto found = std::ranges::find(proto_.attributes, name, &AttributeProto::name);
   if (found == proto_.attributes.end()) {
     if (is_required) {
@@ -88,8 +118,10 @@ const AttributeProto* Node::Read(std::string_view name, AttributeKind kind, bool
     return nullptr;
   }
   if (found->kind != kind || (kind == AttributeKind::kTensor && found->tensors.size() != 1) ||
+      (kind == AttributeKind::kType && found->types.size() != 1) ||
       (kind == AttributeKind::kGraph && found->graphs.size() != 1)) {
-    Fail(kMalformed, "attribute {} must be {}", Quote(name), kKinds.at(static_cast<size_t>(kind)));
+    Fail(kMalformed, "attribute {} must be {}", Quote(name),
+         kKinds.at(std::min(static_cast<size_t>(kind), kKinds.size() - 1)));
   }
   Ignore(name);
   return &*found;
@@ -157,6 +189,10 @@ Value Node::Tensor(std::string_view name) {
 
 const GraphProto& Node::Graph(std::string_view name) {
   return Read(name, AttributeKind::kGraph, true)->graphs.front();
+}
+
+OperandType Node::Type(std::string_view name) {
+  return DeclaredType(Read(name, AttributeKind::kType, true)->types.front());
 }
 
 void Node::Only(std::string_view name, int64_t value) {

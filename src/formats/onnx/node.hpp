@@ -10,6 +10,7 @@
 
 #include <plait/graph_builder.hpp>
 
+#include "formats/onnx/operand.hpp"
 #include "formats/onnx/proto.hpp"
 
 namespace plait::onnx {
@@ -31,6 +32,7 @@ class Node {
   std::string_view OpType() const { return proto_.op_type; }
   std::string Name() const { return std::string(proto_.name); }
   int64_t Opset() const;
+  const NodeProto& Proto() const { return proto_; }
   Importer& GetImporter() { return importer_; }
   void CheckAllRead() const;
 
@@ -46,6 +48,13 @@ class Node {
   /// Whether anything reads this output.
   bool Needs(size_t output) const { return output < OutputCount() && !proto_.outputs[output].empty(); }
 
+  // For sequences and optionals. A translation that gives any hands over all its outputs, and returns none.
+  std::optional<Operand> OptionalOperand(size_t index);
+  Operand AnyOperand(size_t index);
+  Operands AnyOperands(size_t first = 0);
+  Values Give(Operands results);
+  const Operands& Results() const { return results_; }
+
   // Attributes. One without a fallback is required.
   bool Has(std::string_view name) const;
   int64_t Int(std::string_view name, std::optional<int64_t> fallback = {});
@@ -60,6 +69,7 @@ class Node {
   Names Strings(std::string_view name);
   Value Tensor(std::string_view name);
   const GraphProto& Graph(std::string_view name);
+  OperandType Type(std::string_view name);
   /// Refuses any other value of the attribute.
   void Only(std::string_view name, int64_t value);
   /// For an attribute that cannot matter. Say why.
@@ -114,6 +124,7 @@ class Node {
   const NodeProto& proto_;
   std::vector<bool> inputs_read_;
   std::vector<bool> attributes_read_;
+  Operands results_;
 };
 
 }  // namespace plait::onnx

@@ -133,6 +133,20 @@ TensorProto ParseTensor(std::string_view message) {
   return tensor;
 }
 
+TensorProto ParseSparseTensor(std::string_view message) {
+  enum { kValues = 1, kIndices, kDims };
+  TensorProto tensor{.sparse_parts = std::vector<TensorProto>(2)};
+  for (Fields field(message); field.Next();) {
+    if (const uint32_t number = field.Number(); number == kValues || number == kIndices) {
+      tensor.sparse_parts[number - kValues] = ParseTensor(field.Bytes());
+    } else if (number == kDims) {
+      field.AppendTo(tensor.dims);
+    }
+  }
+  tensor.name = tensor.sparse_parts.front().name;
+  return tensor;
+}
+
 std::vector<int64_t> ParseShape(std::string_view message) {
   enum { kDim = 1, kDimValue = 1 };
   std::vector<int64_t> dims;
@@ -160,6 +174,23 @@ void ParseTensorType(std::string_view message, ValueInfoProto& value) {
   }
 }
 
+void ParseType(std::string_view message, ValueInfoProto& value);
+
+/// A sequence or an optional, which `flag` stands for.
+void ParseContainer(std::string_view message, ValueInfoProto& value, bool& flag) {
+  enum { kContent = 1 };
+  if (flag || value.is_sequence) {
+    value.other_kind = "a sequence or an optional inside another";
+    return;
+  }
+  flag = true;
+  for (Fields field(message); field.Next();) {
+    if (field.Number() == kContent) {
+      ParseType(field.Bytes(), value);
+    }
+  }
+}
+
 void ParseType(std::string_view message, ValueInfoProto& value) {
   enum { kTensor = 1, kSequence = 4, kMap = 5, kSparseTensor = 8, kOptional = 9 };
   for (Fields field(message); field.Next();) {
@@ -168,7 +199,7 @@ void ParseType(std::string_view message, ValueInfoProto& value) {
         ParseTensorType(field.Bytes(), value);
         break;
       case kSequence:
-        value.other_kind = "a sequence";
+        ParseContainer(field.Bytes(), value, value.is_sequence);
         break;
       case kMap:
         value.other_kind = "a map";
@@ -177,7 +208,7 @@ void ParseType(std::string_view message, ValueInfoProto& value) {
         value.other_kind = "a sparse tensor";
         break;
       case kOptional:
-        value.other_kind = "an optional";
+        ParseContainer(field.Bytes(), value, value.is_optional);
         break;
     }
   }
@@ -199,7 +230,8 @@ ValueInfoProto ParseValueInfo(std::string_view message) {
 GraphProto ParseGraph(std::string_view message, size_t depth);
 
 AttributeProto ParseAttribute(std::string_view message, size_t depth) {
-  enum { kName = 1, kFloat, kInt, kString, kTensor, kGraph, kFloats, kInts, kStrings, kType = 20 };
+  enum { kName = 1, kFloat, kInt, kString, kTensor, kGraph, kFloats, kInts, kStrings };
+  enum { kTypeValue = 14, kType = 20, kReference, kSparseTensor };
   AttributeProto attribute;
   for (Fields field(message); field.Next();) {
     switch (field.Number()) {
@@ -227,13 +259,23 @@ AttributeProto ParseAttribute(std::string_view message, size_t depth) {
       case kType:
         attribute.kind = static_cast<AttributeKind>(field.Integer());
         break;
+      case kTypeValue:
+        ParseType(field.Bytes(), attribute.types.emplace_back());
+        break;
+      case kReference:
+        attribute.reference = field.Bytes();
+        break;
+      case kSparseTensor:
+        attribute.tensors.push_back(ParseSparseTensor(field.Bytes()));
+        break;
     }
   }
+  attribute.kind = attribute.kind == AttributeKind::kSparseTensor ? AttributeKind::kTensor : attribute.kind;
   return attribute;
 }
 
 NodeProto ParseNode(std::string_view message, size_t depth) {
-  enum { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7 };
+  enum { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7, kOverload };
   NodeProto node;
   for (Fields field(message); field.Next();) {
     switch (field.Number()) {
@@ -254,6 +296,9 @@ NodeProto ParseNode(std::string_view message, size_t depth) {
         break;
       case kDomain:
         node.domain = DomainOf(field.Bytes());
+        break;
+      case kOverload:
+        node.overload = field.Bytes();
         break;
     }
   }
@@ -284,13 +329,14 @@ GraphProto ParseGraph(std::string_view message, size_t depth) {
         graph.outputs.push_back(ParseValueInfo(field.Bytes()));
         break;
       case kSparseInitializer:
-        Fail(ErrorCode::kUnsupported, "sparse initializers are not supported");
+        graph.initializers.push_back(ParseSparseTensor(field.Bytes()));
+        break;
     }
   }
   return graph;
 }
 
-void ParseOpset(std::string_view message, ModelProto& model) {
+void ParseOpset(std::string_view message, std::optional<int64_t>& opset) {
   enum { kDomain = 1, kVersion = 2 };
   std::string_view domain;
   int64_t version = 0;
@@ -302,11 +348,58 @@ void ParseOpset(std::string_view message, ModelProto& model) {
     }
   }
   if (domain.empty()) {
-    model.opset = version;
+    opset = version;
   }
 }
 
-enum ModelField { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kMetadata = 14 };
+FunctionProto ParseFunction(std::string_view message) {
+  enum {
+    kName = 1,
+    kInput = 4,
+    kOutput,
+    kAttribute,
+    kNode,
+    kOpsetImport = 9,
+    kDomain,
+    kDefault,
+    kOverload = 13
+  };
+  FunctionProto function;
+  for (Fields field(message); field.Next();) {
+    switch (field.Number()) {
+      case kName:
+        function.name = field.Bytes();
+        break;
+      case kInput:
+        function.graph.inputs.push_back({field.Bytes()});
+        break;
+      case kOutput:
+        function.graph.outputs.push_back({field.Bytes()});
+        break;
+      case kAttribute:
+        function.attribute_names.push_back(field.Bytes());
+        break;
+      case kNode:
+        function.graph.nodes.push_back(ParseNode(field.Bytes(), 0));
+        break;
+      case kOpsetImport:
+        ParseOpset(field.Bytes(), function.opset);
+        break;
+      case kDomain:
+        function.domain = DomainOf(field.Bytes());
+        break;
+      case kDefault:
+        function.defaults.push_back(ParseAttribute(field.Bytes(), 0));
+        break;
+      case kOverload:
+        function.overload = field.Bytes();
+        break;
+    }
+  }
+  return function;
+}
+
+enum ModelField { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kMetadata = 14, kFunction = 25 };
 
 }  // namespace
 
@@ -337,7 +430,10 @@ ModelProto ParseModel(std::string_view file) {
           model.graph = ParseGraph(field.Bytes(), 0);
           break;
         case kOpsetImport:
-          ParseOpset(field.Bytes(), model);
+          ParseOpset(field.Bytes(), model.opset);
+          break;
+        case kFunction:
+          model.functions.push_back(ParseFunction(field.Bytes()));
           break;
         case kMetadata:
           model.metadata.push_back(ParseEntry(field.Bytes()));

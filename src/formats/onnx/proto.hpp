@@ -22,12 +22,16 @@ struct TensorProto {
   std::vector<int64_t> integers;  ///< From int32_data, int64_data or uint64_data.
   bool is_external = false;
   Entries external_data;
+  /// For a sparse tensor, its values and then their indices. It has no type or data of its own.
+  std::vector<TensorProto> sparse_parts;
 };
 
 struct ValueInfoProto {
   std::string_view name;
-  std::string_view other_kind;  ///< "a sequence" and so on; empty for a dense tensor.
-  int64_t element_type = 0;     ///< 0 if it is not given.
+  std::string_view other_kind;  ///< "a map" and so on, for a type that is not supported.
+  bool is_optional = false;
+  bool is_sequence = false;  ///< Inside the optional, if it is both. The rest then describes each item.
+  int64_t element_type = 0;  ///< 0 if it is not given.
   /// Negative for a size that is not a number. Names of sizes are dropped, since real files misuse them.
   std::optional<std::vector<int64_t>> dims;
 };
@@ -43,7 +47,9 @@ enum class AttributeKind : int64_t {
   kGraph,
   kFloats,
   kInts,
-  kStrings
+  kStrings,
+  kSparseTensor = 11,
+  kType = 13,
 };
 
 /// A single value is held as a list of one.
@@ -55,13 +61,17 @@ struct AttributeProto {
   Names strings;
   std::vector<TensorProto> tensors;
   std::vector<GraphProto> graphs;
+  std::vector<ValueInfoProto> types;
+  /// Inside a function: the attribute of the calling node that it stands for.
+  std::string_view reference;
 };
 
 struct NodeProto {
   std::string_view name;
   std::string_view op_type;
   std::string_view domain;  ///< Empty for ONNX's own operators.
-  Names inputs;             ///< An empty name is an optional input that is left out; likewise for outputs.
+  std::string_view overload;
+  Names inputs;  ///< An empty name is an optional input that is left out; likewise for outputs.
   Names outputs;
   std::vector<AttributeProto> attributes;
 };
@@ -73,9 +83,20 @@ struct GraphProto {
   std::vector<ValueInfoProto> outputs;
 };
 
+struct FunctionProto {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  std::optional<int64_t> opset;
+  Names attribute_names;  ///< Those without a default.
+  std::vector<AttributeProto> defaults;
+  GraphProto graph;
+};
+
 struct ModelProto {
   std::optional<int64_t> opset;  ///< Of ONNX's own operators.
   std::optional<GraphProto> graph;
+  std::vector<FunctionProto> functions;
   Entries metadata;
 };
 

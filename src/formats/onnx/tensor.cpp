@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/arithmetic.hpp"
+#include "core/element.hpp"
 #include "core/fail.hpp"
 #include "formats/onnx/external_data.hpp"
 
@@ -82,6 +83,71 @@ SharedBytes CanonicalBooleans(const SharedBytes& bytes) {
   return {std::move(data), bytes.size};
 }
 
+struct Elements {
+  DataType type;
+  Shape shape;
+  std::shared_ptr<const std::byte> data;
+};
+
+Elements ReadDense(const TensorProto& tensor, const TensorSource& source) {
+  const DataType type = ElementTypeOf(tensor.data_type);
+  const Shape shape(tensor.dims);
+  const size_t size = ByteSize(type, shape);
+  const SharedBytes bytes = tensor.is_external
+                                ? ReadExternalData(tensor.external_data, size, source.data_folder)
+                                : InlineData(tensor, type, source.file);
+  if (bytes.size != size) {
+    Fail(kMalformed, "{}{} needs {} bytes, and its data has {}", ToString(type), ToString(shape), size,
+         bytes.size);
+  }
+  return {type, shape, type == DataType::kBool ? CanonicalBooleans(bytes).data : bytes.data};
+}
+
+/// Where one value of a sparse tensor lies among the dense elements. `extents` has a size for each of its
+/// indices.
+int64_t PlaceOf(const Elements& indices, int64_t value, const Shape& extents) {
+  int64_t place = 0;
+  int64_t next = value * static_cast<int64_t>(extents.Rank());
+  for (const int64_t extent : extents) {
+    const int64_t index = LoadInt(indices.type, indices.data.get(), next++);
+    if (index < 0 || index >= extent) {
+      Fail(kMalformed, "value {} has the index {}, which is out of range for the size {}", value, index,
+           extent);
+    }
+    place = place * extent + index;
+  }
+  return place;
+}
+
+Elements ReadSparse(const TensorProto& tensor, const TensorSource& source) {
+  const Elements values = ReadDense(tensor.sparse_parts[0], source);
+  const Elements indices = ReadDense(tensor.sparse_parts[1], source);
+  const Shape shape(tensor.dims);
+  const int64_t count = values.shape.Elements();
+  const bool is_linear = indices.shape == Shape{count};
+  if (!IsInteger(indices.type) || values.shape.Rank() != 1 ||
+      (!is_linear && indices.shape != Shape{count, std::ssize(tensor.dims)})) {
+    Fail(kMalformed, "a sparse tensor of shape {} cannot have values {} and indices {}{}", ToString(shape),
+         ToString(values.shape), ToString(indices.type), ToString(indices.shape));
+  }
+  const Shape extents = is_linear ? Shape{shape.Elements()} : shape;
+  const std::shared_ptr<std::byte> dense = AllocateBytes(ByteSize(values.type, shape));
+  std::vector<int64_t> places;
+  for (int64_t value = 0; value < count; ++value) {
+    places.push_back(PlaceOf(indices, value, extents));
+    if (IsFloat(values.type)) {
+      StoreFloat(values.type, dense.get(), places.back(), LoadFloat(values.type, values.data.get(), value));
+    } else {
+      StoreInt(values.type, dense.get(), places.back(), LoadInt(values.type, values.data.get(), value));
+    }
+  }
+  std::ranges::sort(places);
+  if (const auto twice = std::ranges::adjacent_find(places); twice != places.end()) {
+    Fail(kMalformed, "a sparse tensor gives its element {} twice", *twice);
+  }
+  return {values.type, shape, dense};
+}
+
 }  // namespace
 
 DataType ElementTypeOf(int64_t code) {
@@ -98,9 +164,9 @@ DataType ElementTypeOf(int64_t code) {
   return *element.type;
 }
 
-ValueType DeclaredType(const ValueInfoProto& value) {
+OperandType DeclaredType(const ValueInfoProto& value) {
   if (!value.other_kind.empty()) {
-    Fail(ErrorCode::kUnsupported, "it is {}, and only dense tensors are supported", value.other_kind);
+    Fail(ErrorCode::kUnsupported, "it is {}, which is not supported", value.other_kind);
   }
   ValueType type{.element = ElementTypeOf(value.element_type)};
   if (value.dims) {
@@ -109,21 +175,13 @@ ValueType DeclaredType(const ValueInfoProto& value) {
       type.dims->push_back(size >= 0 ? Dim(size) : Dim::Dynamic());
     }
   }
-  return type;
+  return {.tensor = std::move(type), .is_sequence = value.is_sequence, .is_optional = value.is_optional};
 }
 
 Value AddConstant(GraphBuilder& builder, const TensorProto& tensor, const TensorSource& source) {
-  const DataType type = ElementTypeOf(tensor.data_type);
-  const Shape shape(tensor.dims);
-  const size_t size = ByteSize(type, shape);
-  const SharedBytes bytes = tensor.is_external
-                                ? ReadExternalData(tensor.external_data, size, source.data_folder)
-                                : InlineData(tensor, type, source.file);
-  if (bytes.size != size) {
-    Fail(kMalformed, "{}{} needs {} bytes, and its data has {}", ToString(type), ToString(shape), size,
-         bytes.size);
-  }
-  return builder.Constant(type, shape, type == DataType::kBool ? CanonicalBooleans(bytes).data : bytes.data);
+  const Elements elements =
+      tensor.sparse_parts.empty() ? ReadDense(tensor, source) : ReadSparse(tensor, source);
+  return builder.Constant(elements.type, elements.shape, elements.data);
 }
 
 }  // namespace plait::onnx

@@ -7,13 +7,14 @@
 #include <plait/graph_builder.hpp>
 
 #include "core/bytes.hpp"
+#include "formats/onnx/operand.hpp"
 #include "formats/onnx/proto.hpp"
 
 namespace plait::onnx {
 
 /// From a TensorProto.DataType.
 DataType ElementTypeOf(int64_t code);
-ValueType DeclaredType(const ValueInfoProto& value);
+OperandType DeclaredType(const ValueInfoProto& value);
 
 /// Where the elements of a model's tensors are.
 struct TensorSource {

@@ -1,153 +1,224 @@
-// If and Loop.
+// If, Loop and Scan.
 #include <algorithm>
 #include <array>
+#include <numeric>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "formats/onnx/importer.hpp"
+#include "formats/onnx/ops/loop.hpp"
 #include "formats/onnx/ops/operators.hpp"
 
 namespace plait::onnx {
 namespace {
 
+constexpr auto kMalformed = ErrorCode::kMalformedModel;
+
 void CheckOutputCount(const GraphProto& graph, size_t expected) {
   if (graph.outputs.size() != expected) {
-    Fail(ErrorCode::kMalformedModel, "its graph must have {} outputs, and has {}", expected,
-         graph.outputs.size());
+    Fail(kMalformed, "its graph must have {} outputs, and has {}", expected, graph.outputs.size());
   }
 }
 
+/// Both branches give their results as the same tensors, so the first is built again if the second has an
+/// optional or items where it has none.
 Values If(Node& node) {
+  struct WrongGuess {};
   Importer& importer = node.GetImporter();
-  const auto branch = [&](std::string_view name) {
+  GraphBuilder& builder = importer.Builder();
+  std::vector<OperandType>& types = importer.Guesses(node.Proto(), 0);
+  const auto branch = [&](std::string_view name, bool is_second) {
     const GraphProto& graph = node.Graph(name);
     CheckOutputCount(graph, node.OutputCount());
-    return [&] { return importer.ImportGraph(graph, {}); };
+    return [&, is_second] {
+      const Operands results = importer.ImportGraph(graph, {});
+      Values tensors;
+      bool holds = true;
+      for (size_t index = 0; index < results.size(); ++index) {
+        const OperandType given = TypeOf(builder, results[index]);
+        types.resize(std::max(types.size(), index + 1), given);
+        const OperandType before = std::exchange(types[index], Either(types[index], given));
+        holds =
+            holds && before.is_optional == types[index].is_optional && before.is_void == types[index].is_void;
+        std::ranges::copy(Flatten(builder, results[index], types[index], node.Name()),
+                          std::back_inserter(tensors));
+      }
+      if (is_second && !holds) {
+        throw WrongGuess();
+      }
+      return tensors;
+    };
   };
-  return importer.Builder().If(node.Input(0), branch("then_branch"), branch("else_branch"), node.Name());
+  const auto build = [&] {
+    return builder.If(node.Input(0), branch("then_branch", false), branch("else_branch", true), node.Name());
+  };
+  Values tensors;
+  try {
+    tensors = build();
+  } catch (const WrongGuess&) {
+    tensors = build();
+  }
+  std::span<const Value> rest = tensors;
+  Operands results;
+  for (const OperandType& type : types) {
+    results.push_back(Unflatten(type, rest));
+  }
+  return node.Give(std::move(results));
 }
 
-/// ONNX's Loop on the primitive, which has no counter and no scan outputs. It carries:
-///   the counter, the body's own condition, the body's carried values,
-///   and for each scan output its elements so far, end to end, and the shape of one step's.
-class LoopTranslation {
+/// Splits a body's outputs into the first `carried` and the scan outputs.
+Round RoundOf(Node& node, std::span<const Operand> outputs, size_t carried) {
+  return {.carried = {outputs.begin(), outputs.begin() + static_cast<ptrdiff_t>(carried)},
+          .scanned = TensorsOf(node, outputs.subspan(carried), "a scan output")};
+}
+
+Values Loop(Node& node) {
+  const GraphProto& graph = node.Graph("body");
+  CountedLoop loop{node.OptionalInput(0), node.OptionalInput(1), node.AnyOperands(2)};
+  const size_t carried = loop.initial.size();
+  CheckOutputCount(graph, std::max(node.OutputCount(), carried) + 1);
+  loop.scan_outputs = std::span(graph.outputs).subspan(1 + carried);
+  loop.body = [&](const Round& round) {
+    Operands inputs = {{round.counter}, {round.condition}};
+    // Some bodies declare these two as lists of one.
+    for (size_t index = 0; index < std::min(inputs.size(), graph.inputs.size()); ++index) {
+      if (graph.inputs[index].dims.value_or(IntList()).size() == 1) {
+        inputs[index].tensor = node.Unsqueeze(inputs[index].tensor, 0);
+      }
+    }
+    inputs.insert(inputs.end(), round.carried.begin(), round.carried.end());
+    const Operands outputs = node.GetImporter().ImportGraph(graph, inputs);
+    Round next = RoundOf(node, std::span(outputs).subspan(1), carried);
+    next.condition = TensorsOf(node, std::span(outputs).first(1), "the condition").front();
+    return next;
+  };
+  return node.Give(BuildLoop(node, loop));
+}
+
+class ScanTranslation {
  public:
-  explicit LoopTranslation(Node& node)
-      : node_(node),
-        importer_(node.GetImporter()),
-        body_(node.Graph("body")),
-        trip_count_(node.OptionalInput(0)),
-        condition_(node.OptionalInput(1)),
-        initial_({node.Scalar(0, DataType::kInt64), condition_ ? node.AsScalar(condition_) : True()}) {
-    std::ranges::copy(node.Inputs(2), std::back_inserter(initial_));
-    CheckOutputCount(body_, std::max(node.OutputCount(), initial_.size() - kOwnValues) + 1);
+  explicit ScanTranslation(Node& node)
+      : node_(node), graph_(node.Graph("body")), inputs_(node.Inputs(node.Opset() < 9 ? 1 : 0)) {
+    const int64_t scanned = node.Int("num_scan_inputs");
+    if (scanned < 1 || scanned > std::ssize(inputs_)) {
+      Fail(kMalformed, "num_scan_inputs is {}, and it has {} inputs", scanned, inputs_.size());
+    }
+    states_ = inputs_.size() - scanned;
+    CheckOutputCount(graph_, std::max(node.OutputCount(), states_));
+    const size_t outputs = graph_.outputs.size() - states_;
+    input_directions_ = PerValue(node.Opset() < 9 ? "directions" : "scan_input_directions", scanned);
+    input_axes_ = PerValue("scan_input_axes", scanned);
+    output_directions_ = PerValue("scan_output_directions", outputs);
+    output_axes_ = PerValue("scan_output_axes", outputs);
   }
 
-  Values Translate() {
-    Values carried = initial_;
-    for (size_t output = FirstScanOutput(); output < body_.outputs.size(); ++output) {
-      carried.push_back(node_.Op("Expand", {node_.Scalar(0, ElementOfOutput(output)), node_.List({0})}));
-      carried.push_back(node_.List({}));
-    }
-    const Values last = importer_.Builder().Loop(
-        GoesOn(carried), carried, [&](const Values& state) { return Step(state); }, node_.Name());
-    Values results(last.begin() + kOwnValues, last.begin() + std::ssize(initial_));
-    for (size_t output = FirstScanOutput(); output < body_.outputs.size(); ++output) {
-      results.push_back(Stack(last, output));
-    }
-    return results;
-  }
+  Values Translate() { return node_.Opset() < 9 ? ScanEachOfBatch() : Scan(inputs_); }
 
  private:
-  enum : size_t { kCounter, kCondition, kOwnValues };
-
-  Value True() { return node_.Scalar(1, DataType::kBool); }
-  size_t FirstScanOutput() const { return initial_.size() - 1; }
-  /// Where the elements of a scan output are among the carried values. Its shape is next.
-  size_t SlotOf(size_t output) const { return initial_.size() + 2 * (output - FirstScanOutput()); }
-
-  Value GoesOn(const Values& state) {
-    const Value holds = condition_ ? state[kCondition] : True();
-    if (!trip_count_) {
-      return holds;
+  IntList PerValue(std::string_view attribute, size_t count) {
+    IntList values = node_.Has(attribute) ? node_.Ints(attribute) : IntList(count);
+    if (values.size() != count) {
+      Fail(kMalformed, "{} must have {} values, and has {}", attribute, count, values.size());
     }
-    const Value has_trips = node_.Op("Less", {state[kCounter], node_.AsScalar(trip_count_)});
-    return condition_ ? node_.Op("And", {has_trips, holds}) : has_trips;
+    if (attribute.ends_with("directions") &&
+        std::ranges::any_of(values, [](int64_t value) { return value != 0 && value != 1; })) {
+      Fail(kMalformed, "{} must be 0 or 1", attribute);
+    }
+    return values;
   }
 
-  Values ImportBody(const Values& state) {
-    Values inputs(state.begin(), state.begin() + std::ssize(initial_));
-    // Some bodies declare these two as lists of one.
-    for (size_t index = 0; index < std::min<size_t>(kOwnValues, body_.inputs.size()); ++index) {
-      if (body_.inputs[index].dims.value_or(IntList()).size() == 1) {
-        inputs[index] = node_.Unsqueeze(inputs[index], 0);
+  Value Reverse(Value x, int64_t axis) {
+    return node_.Op("Slice",
+                    {x, node_.List({-1}), node_.List({-kToEnd}), node_.List({axis}), node_.List({-1})});
+  }
+
+  /// The size that these tensors must share, each along its axis.
+  Value CommonLength(std::span<const Value> tensors, const IntList& axes) {
+    Values rulers;
+    for (size_t index = 0; index < tensors.size(); ++index) {
+      const Value shape = node_.Concat({node_.Extent(tensors[index], axes[index]), node_.List({0})});
+      rulers.push_back(node_.Op("Expand", {node_.Scalar(0, DataType::kBool), shape}));
+    }
+    // Concat checks the sizes on its other axes, and has nothing to copy.
+    return node_.Extent(node_.Concat(rulers, 1), 0);
+  }
+
+  Value MoveFirstAxis(Value x, int64_t axis) {
+    if (axis == 0) {
+      return x;
+    }
+    const std::optional<int64_t> rank = node_.RankOf(x);
+    if (!rank) {
+      Fail(ErrorCode::kUnsupported, "scan_output_axes {} is not supported where the rank is unknown", axis);
+    }
+    if (axis < -*rank || axis >= *rank) {
+      Fail(kMalformed, "a scan output of rank {} has no axis {}", *rank, axis);
+    }
+    IntList perm(*rank);
+    std::iota(perm.begin(), perm.end(), 0);
+    std::rotate(perm.begin(), perm.begin() + 1, perm.begin() + 1 + (axis + *rank) % *rank);
+    return node_.Transpose(x, perm);
+  }
+
+  Values Scan(const Values& inputs) {
+    const auto first_scanned = inputs.begin() + static_cast<ptrdiff_t>(states_);
+    Values scanned(first_scanned, inputs.end());
+    for (size_t index = 0; index < scanned.size(); ++index) {
+      scanned[index] =
+          input_directions_[index] != 0 ? Reverse(scanned[index], input_axes_[index]) : scanned[index];
+    }
+    const auto body = [&](const Round& round) {
+      Operands arguments = round.carried;
+      for (size_t index = 0; index < scanned.size(); ++index) {
+        arguments.push_back(
+            {node_.Op("Gather", {scanned[index], round.counter}, {{"axis", input_axes_[index]}})});
       }
+      return RoundOf(node_, node_.GetImporter().ImportGraph(graph_, arguments), states_);
+    };
+    const CountedLoop loop{.trip_count = CommonLength(scanned, input_axes_),
+                           .initial = OperandsOf({inputs.begin(), first_scanned}),
+                           .scan_outputs = std::span(graph_.outputs).subspan(states_),
+                           .body = body};
+    Values outputs = TensorsOf(node_, BuildLoop(node_, loop), "a state");
+    for (size_t index = 0; index < output_axes_.size(); ++index) {
+      Value& output = outputs[states_ + index];
+      output =
+          MoveFirstAxis(output_directions_[index] != 0 ? Reverse(output, 0) : output, output_axes_[index]);
     }
-    return importer_.ImportGraph(body_, inputs);
+    return outputs;
   }
 
-  Values Step(const Values& state) {
-    const Values outputs = ImportBody(state);
-    Values next = {node_.Op("Add", {state[kCounter], node_.Like(1, state[kCounter])}),
-                   node_.AsScalar(outputs[0])};
-    next.insert(next.end(), outputs.begin() + 1, outputs.begin() + static_cast<ptrdiff_t>(FirstScanOutput()));
-    for (size_t output = FirstScanOutput(); output < outputs.size(); ++output) {
-      next.push_back(node_.Concat({state[SlotOf(output)], node_.Reshape(outputs[output], node_.List({-1}))}));
-      next.push_back(node_.Op("Shape", {outputs[output]}));
-    }
-    next.insert(next.begin(), GoesOn(next));
-    return next;
-  }
-
-  // The builder needs this before it builds the body, and files may leave it out or get it wrong. So the body
-  // is built on trial and dropped. The importer remembers the types, or nested Loops would take exponential
-  // time.
-  DataType ElementOfOutput(size_t output) {
-    struct TrialEnded {};
-    if (importer_.OutputTypes(body_) == nullptr) {
-      try {
-        importer_.Builder().Loop(True(), initial_, [&](const Values& state) -> Values {
-          ImportBody(state);
-          throw TrialEnded();
-        });
-      } catch (const TrialEnded&) {
+  /// In opset 8 every input and output has a batch axis first.
+  Values ScanEachOfBatch() {
+    const std::vector<ValueInfoProto> undeclared(graph_.outputs.size());
+    const auto body = [&](const Round& round) {
+      Values item;
+      for (const Value input : inputs_) {
+        item.push_back(node_.Op("Gather", {input, round.counter}));
       }
-    }
-    return importer_.OutputTypes(body_)->at(output).element;
-  }
-
-  Value Stack(const Values& last, size_t output) {
-    const Value elements = last[SlotOf(output)];
-    const Value step_shape = last[SlotOf(output) + 1];
-    Values shape = {node_.Unsqueeze(last[kCounter], 0)};
-    const std::optional<Dims> dims = importer_.OutputTypes(body_)->at(output).dims;
-    if (!dims) {
-      return node_.Reshape(elements, node_.Concat({shape[0], step_shape}));
-    }
-    // After no step at all there is no shape to go by: a size is then the one that the file declares, or 0.
-    IntList declared = body_.outputs[output].dims.value_or(IntList());
-    declared.resize(dims->size());
-    std::ranges::replace_if(
-        declared, [](int64_t size) { return size < 0; }, 0);
-    const Value sizes = node_.Concat({step_shape, node_.List(declared)});
-    for (int64_t axis = 0; axis < std::ssize(*dims); ++axis) {
-      const Dim dim = (*dims)[axis];
-      shape.push_back(dim.IsKnown() ? node_.List({dim.Size()})
-                                    : node_.Op("Gather", {sizes, node_.List({axis})}));
-    }
-    return node_.Reshape(elements, node_.Concat(shape));
+      return Round{.scanned = Scan(item)};
+    };
+    const CountedLoop loop{.trip_count = CommonLength(inputs_, IntList(inputs_.size())),
+                           .scan_outputs = undeclared,
+                           .body = body,
+                           .number = 1};
+    return TensorsOf(node_, BuildLoop(node_, loop), "an output");
   }
 
   Node& node_;
-  Importer& importer_;
-  const GraphProto& body_;
-  Value trip_count_;
-  Value condition_;
-  Values initial_;
+  const GraphProto& graph_;
+  Values inputs_;
+  size_t states_ = 0;
+  IntList input_directions_;
+  IntList input_axes_;
+  IntList output_directions_;
+  IntList output_axes_;
 };
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"If", If},
-    {"Loop", [](Node& node) { return LoopTranslation(node).Translate(); }},
+    {"Loop", Loop},
+    {"Scan", [](Node& node) { return ScanTranslation(node).Translate(); }},
 });
 
 }  // namespace

@@ -1,9 +1,350 @@
+// Sequences and optionals. A sequence stays a list of values for as long as its length and the positions in
+// it are known at load. Otherwise it is packed, and its shapes depend on data.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/arithmetic.hpp"
+#include "core/fail.hpp"
+#include "formats/onnx/importer.hpp"
+#include "formats/onnx/ops/loop.hpp"
 #include "formats/onnx/ops/operators.hpp"
 
 namespace plait::onnx {
+namespace {
+
+constexpr auto kMalformed = ErrorCode::kMalformedModel;
+constexpr DataType kIndex = DataType::kInt64;
+/// A longer sequence is made by a loop, so that a small file cannot ask for billions of nodes.
+constexpr int64_t kLongestList = 4096;
+
+/// One sequence, and what can be done with it. Positions are i64[].
+class Sequence {
+ public:
+  Sequence(Node& node, Operand operand)
+      : node_(node), builder_(node.GetImporter().Builder()), operand_(std::move(operand)) {
+    if (!operand_.item_type || operand_.presence) {
+      Fail(kMalformed, "it needs a sequence, and has {}", ToString(TypeOf(builder_, operand_)));
+    }
+  }
+
+  /// Null unless it is a list.
+  const Values* Items() const { return operand_.IsList() ? &operand_.items : nullptr; }
+
+  Value Length() const {
+    return Items() != nullptr ? node_.Scalar(static_cast<double>(Items()->size()), kIndex)
+                              : node_.AsScalar(node_.Extent(operand_.item_shapes, 0));
+  }
+
+  Value At(Value position) const {
+    if (const std::optional<int64_t> index = KnownIndex(position, 0)) {
+      return operand_.items[*index];
+    }
+    const Operand packed = Pack(builder_, operand_, node_.Name());
+    const Value index = Index(position, 0);
+    const Value row = node_.Op("Gather", {packed.item_shapes, node_.AsScalar(index)});
+    const Value rank =
+        node_.Op("ReduceSum", {node_.Cast(node_.Op("LessOrEqual", {node_.Like(0, row), row}), kIndex)});
+    const Value elements = Rows(packed.tensor, Offset(packed, index), Offset(packed, Next(index)));
+    const Value item = node_.Reshape(elements, Rows(row, node_.List({0}), rank));
+    if (!operand_.item_type->dims) {
+      return item;
+    }
+    IntList sizes(operand_.item_type->dims->size());
+    std::ranges::transform(*operand_.item_type->dims, sizes.begin(), &Dim::Size);
+    return node_.Op("EnsureShape", {item}, {{"sizes", sizes}});
+  }
+
+  /// At the end, if there is no position.
+  Operand Insert(Value item, Value position) const {
+    const std::optional<int64_t> known = position ? KnownIndex(position, 1) : std::ssize(operand_.items);
+    if (Items() != nullptr && known) {
+      Values items = operand_.items;
+      items.insert(items.begin() + *known, item);
+      return ListOf(builder_, std::move(items), node_.ElementOf(item));
+    }
+    const Operand added = Pack(builder_, ListOf(builder_, {item}, node_.ElementOf(item)), node_.Name());
+    if (!position) {
+      return operand_.is_void ? added : Joined({operand_, added});
+    }
+    const Value index = Index(position, 1);
+    return Joined({Part(node_.List({0}), index), added, Part(index, node_.List({kToEnd}))});
+  }
+
+  Operand Erase(Value position) const {
+    if (const std::optional<int64_t> index = KnownIndex(position, 0)) {
+      Values items = operand_.items;
+      items.erase(items.begin() + *index);
+      return ListOf(builder_, std::move(items), operand_.item_type->element);
+    }
+    const Value index = Index(position, 0);
+    return Joined({Part(node_.List({0}), index), Part(Next(index), node_.List({kToEnd}))});
+  }
+
+ private:
+  /// Counted from the front, for a valid position in a list. `spare` is 1 where the end is a position too.
+  std::optional<int64_t> KnownIndex(Value position, int64_t spare) const {
+    const std::optional<IntList> known = node_.IntsOf(position);
+    const int64_t length = std::ssize(operand_.items);
+    if (Items() == nullptr || !known || known->size() != 1 || known->front() < -length ||
+        known->front() >= length + spare) {
+      return std::nullopt;
+    }
+    return known->front() < 0 ? known->front() + length : known->front();
+  }
+
+  /// The same as i64[1], for any position. One that is out of range fails the run.
+  Value Index(Value position, int64_t spare) const {
+    const Value given = node_.Unsqueeze(node_.Cast(node_.AsScalar(position), kIndex), 0);
+    const Value extra = node_.List({spare});
+    const Value from_end = node_.Op("Less", {given, node_.List({0})});
+    const Value shifted = node_.Op("Where", {from_end, node_.Op("Sub", {given, extra}), given});
+    return node_.Op("Gather", {node_.Iota(node_.Op("Add", {Length(), extra})), shifted});
+  }
+
+  Value Next(Value index) const { return node_.Op("Add", {index, node_.List({1})}); }
+  Value Rows(Value x, Value begin, Value end) const {
+    return node_.Op("Slice", {x, begin, end, node_.List({0})});
+  }
+
+  /// i64[1]: the elements of the items before `index`. The axes that an item lacks have the size -1.
+  Value Offset(const Operand& packed, Value index) const {
+    const Value shapes = node_.Op("Abs", {Rows(packed.item_shapes, node_.List({0}), index)});
+    return node_.Squeeze(node_.Op("ReduceSum", {node_.Op("ReduceProd", {shapes, node_.List({1})})}), 0);
+  }
+
+  Operand Part(Value begin, Value end) const {
+    Operand part = Pack(builder_, operand_, node_.Name());
+    part.tensor = Rows(part.tensor, Offset(part, begin), Offset(part, end));
+    part.item_shapes = Rows(part.item_shapes, begin, end);
+    return part;
+  }
+
+  /// Packed sequences, one after another.
+  Operand Joined(const Operands& parts) const {
+    OperandType type = TypeOf(builder_, parts.front());
+    Values elements;
+    Values shapes;
+    for (const Operand& part : parts) {
+      type = Either(type, TypeOf(builder_, part));
+      elements.push_back(part.tensor);
+      shapes.push_back(part.item_shapes);
+    }
+    return {.tensor = node_.Concat(elements),
+            .item_shapes = node_.Concat(shapes),
+            .item_type = type.tensor,
+            .is_void = type.is_void};
+  }
+
+  Node& node_;
+  GraphBuilder& builder_;
+  Operand operand_;
+};
+
+Sequence SequenceInput(Node& node) {
+  return {node, node.AnyOperand(0)};
+}
+
+Operand List(Node& node, Values items, DataType element = DataType::kFloat32) {
+  return ListOf(node.GetImporter().Builder(), std::move(items), element);
+}
+
+/// `outputs` sequences of `count` items each. `make` gives the next item of each for a position.
+Operands Generate(Node& node, Value count, size_t outputs,
+                  const std::function<Values(Value position)>& make) {
+  Operands sequences(outputs, List(node, {}));
+  const auto append = [&](Operands before, Value position) {
+    const Values items = make(position);
+    for (size_t index = 0; index < outputs; ++index) {
+      before[index] = Sequence(node, std::move(before[index])).Insert(items[index], {});
+    }
+    return before;
+  };
+  // A loop also finds the type of the items where there are none.
+  const int64_t known = node.IntsOf(count).value_or(IntList{0}).at(0);
+  if (known <= 0 || known > kLongestList) {
+    return BuildLoop(node, {.trip_count = count, .initial = sequences, .body = [&](const Round& round) {
+                              return Round{.carried = append(round.carried, round.counter)};
+                            }});
+  }
+  for (int64_t position = 0; position < known; ++position) {
+    sequences = append(std::move(sequences), node.Scalar(static_cast<double>(position), kIndex));
+  }
+  return sequences;
+}
+
+/// A primitive on i64[1] values, or its result if both are known, so that the sizes of the parts are too.
+template <class Compute>
+Value OnSizes(Node& node, std::string_view op, Value a, Value b, const Compute& compute) {
+  const std::optional<IntList> left = node.IntsOf(a);
+  const std::optional<IntList> right = node.IntsOf(b);
+  return left && right ? node.List({compute(left->at(0), right->at(0))}) : node.Op(op, {a, b});
+}
+
+Value AsList(Node& node, Value number) {
+  return node.Reshape(node.Cast(number, kIndex), node.List({-1}));
+}
+
+Values SplitInto(Node& node, Value x, int64_t axis, Value sizes, int64_t count) {
+  Values parts;
+  Value start = node.List({0});
+  for (int64_t part = 0; part < count; ++part) {
+    const Value end =
+        OnSizes(node, "Add", start, node.Op("Gather", {sizes, node.List({part})}), CheckedAdd<int64_t>);
+    parts.push_back(node.Op("Slice", {x, std::exchange(start, end), end, node.List({axis})}));
+  }
+  return parts;
+}
+
+Values SplitToSequence(Node& node) {
+  const Value x = node.Input(0);
+  const Value split = node.OptionalInput(1);
+  const int64_t axis = node.Int("axis", 0);
+  const bool keeps_axis = node.Flag("keepdims", true) || split;
+  const Value length = node.Extent(x, axis);
+  const auto part = [&](Value begin, Value size) {
+    const Value slice = node.Op(
+        "Slice", {x, begin, OnSizes(node, "Add", begin, size, CheckedAdd<int64_t>), node.List({axis})});
+    return Values{keeps_axis ? slice : node.Squeeze(slice, axis)};
+  };
+  if (split && !node.RankOf(split)) {
+    Fail(ErrorCode::kUnsupported, "a split whose rank is unknown is not supported");
+  }
+  if (!split || node.RankOf(split) == 0) {
+    const Value size = split ? AsList(node, split) : node.List({1});
+    if (node.IntsOf(size).value_or(IntList{1}).at(0) < 1) {
+      Fail(kMalformed, "split must be positive");
+    }
+    const Value count =
+        node.IntsOf(size) && node.IntsOf(length)
+            ? OnSizes(node, "Div", length, size, DivideUp<int64_t>)
+            : node.Op("Div", {node.Op("Add", {length, node.Op("Sub", {size, node.List({1})})}), size});
+    return node.Give(Generate(node, count, 1, [&](Value position) {
+      return part(OnSizes(node, "Mul", AsList(node, position), size, CheckedMultiply<int64_t>), size);
+    }));
+  }
+  const Value sizes = node.Cast(split, kIndex);
+  if (const int64_t count = node.SizeOf(sizes, 0).value_or(0); count > 0 && count <= kLongestList) {
+    return node.Give({List(node, SplitInto(node, x, axis, sizes, count))});
+  }
+  // The parts start at zero if their sizes add up. Any difference is an index out of range, which fails the
+  // run.
+  const Value excess =
+      node.Op("Abs", {node.Op("Sub", {node.Op("ReduceSum", {node.Op("Abs", {sizes})}), length})});
+  const Value count = node.Op("Add", {node.Extent(sizes, 0), node.Op("Gather", {node.List({0}), excess})});
+  return node.Give(Generate(node, count, 1, [&](Value position) {
+    const Value index = AsList(node, position);
+    const Value before = node.Op("Slice", {sizes, node.List({0}), index, node.List({0})});
+    return part(node.Op("ReduceSum", {before}), node.Op("Gather", {sizes, index}));
+  }));
+}
+
+Values ConcatFromSequence(Node& node) {
+  const Sequence sequence = SequenceInput(node);
+  const int64_t axis = node.Int("axis");
+  const bool adds_axis = node.Flag("new_axis");
+  const auto shaped = [&](Value item) { return adds_axis ? node.Unsqueeze(item, axis) : item; };
+  if (sequence.Items() != nullptr && !sequence.Items()->empty()) {
+    Values parts(sequence.Items()->size());
+    std::ranges::transform(*sequence.Items(), parts.begin(), shaped);
+    return {node.Concat(parts, axis)};
+  }
+  const Value one = node.Scalar(1, kIndex);
+  const auto body = [&](const Round& round) {
+    const Value item = shaped(sequence.At(node.Op("Add", {round.counter, one})));
+    return Round{.carried = {{node.Concat({round.carried[0].tensor, item}, axis)}}};
+  };
+  return node.Give(BuildLoop(node, {.trip_count = node.Op("Sub", {sequence.Length(), one}),
+                                    .initial = {{shaped(sequence.At(node.Scalar(0, kIndex)))}},
+                                    .body = body}));
+}
+
+Values SequenceMap(Node& node) {
+  const GraphProto& graph = node.Graph("body");
+  const Operands inputs = node.AnyOperands();
+  // A sequence that is shorter than the longest then fails the run.
+  Value count = SequenceInput(node).Length();
+  for (const Operand& input : inputs) {
+    count = input.IsTensor() ? count
+                             : OnSizes(node, "Max", count, Sequence(node, input).Length(), std::ranges::max);
+  }
+  return node.Give(Generate(node, count, graph.outputs.size(), [&](Value position) {
+    Operands items;
+    for (const Operand& input : inputs) {
+      items.push_back(input.IsTensor() ? input : Operand{Sequence(node, input).At(position)});
+    }
+    return TensorsOf(node, node.GetImporter().ImportGraph(graph, items), "an output of its graph");
+  }));
+}
+
+Values SequenceErase(Node& node) {
+  const Value position = node.OptionalInput(1);
+  return node.Give({SequenceInput(node).Erase(position ? position : node.Scalar(-1, kIndex))});
+}
+
+Values Optional(Node& node) {
+  std::optional<Operand> content = node.OptionalOperand(0);
+  if (content) {
+    node.Ignore("type");  // The input has one.
+    content->presence = node.Scalar(1, DataType::kBool);
+    return node.Give({*content});
+  }
+  OperandType type = node.Type("type");
+  type.is_optional = false;
+  const Values tensors = Flatten(node.GetImporter().Builder(), {.is_void = true}, type, node.Name());
+  std::span<const Value> all = tensors;
+  Operand absent = Unflatten(type, all);
+  absent.presence = node.Scalar(0, DataType::kBool);
+  absent.is_void = true;
+  return node.Give({absent});
+}
+
+Values OptionalHasElement(Node& node) {
+  const std::optional<Operand> input = node.OptionalOperand(0);
+  return {input && input->presence ? input->presence : node.Scalar(input ? 1 : 0, DataType::kBool)};
+}
+
+Values OptionalGetElement(Node& node) {
+  Operand content = node.AnyOperand(0);
+  const Value presence = std::exchange(content.presence, {});
+  if (!presence || node.IntsOf(presence) == IntList{1}) {
+    return node.Give({content});
+  }
+  // An absent value is an index out of range, which fails the run. The content passes through the check's
+  // result.
+  content = Pack(node.GetImporter().Builder(), content, node.Name());
+  Value& tensor = content.item_shapes ? content.item_shapes : content.tensor;
+  const Value absent = node.Cast(node.Op("Not", {presence}), kIndex);
+  const Value zero = node.Op("Gather", {node.List({0}), absent});
+  tensor = node.Op("Gather", {node.Unsqueeze(tensor, 0), zero});
+  content.is_void = content.is_void && content.item_type;
+  return node.Give({content});
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"ConcatFromSequence", ConcatFromSequence},
+    {"Identity", [](Node& node) { return node.Give({node.AnyOperand(0)}); }},
+    {"Optional", Optional},
+    {"OptionalGetElement", OptionalGetElement},
+    {"OptionalHasElement", OptionalHasElement},
+    {"SequenceAt", [](Node& node) { return Values{SequenceInput(node).At(node.Input(1))}; }},
+    {"SequenceConstruct", [](Node& node) { return node.Give({List(node, node.Inputs())}); }},
+    {"SequenceEmpty",
+     [](Node& node) { return node.Give({List(node, {}, ElementTypeOf(node.Int("dtype", 1)))}); }},
+    {"SequenceErase", SequenceErase},
+    {"SequenceInsert",
+     [](Node& node) {
+       return node.Give({SequenceInput(node).Insert(node.Input(1), node.OptionalInput(2))});
+     }},
+    {"SequenceLength", [](Node& node) { return Values{SequenceInput(node).Length()}; }},
+    {"SequenceMap", SequenceMap},
+    {"SplitToSequence", SplitToSequence},
+});
+
+}  // namespace
 
 Operators SequenceOperators() {
-  return {};
+  return kOperators;
 }
 
 }  // namespace plait::onnx
