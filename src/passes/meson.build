@@ -11,4 +11,5 @@ library_sources += files(
   'share.cpp',
   'simplify.cpp',
   'transposes.cpp',
+  'widen.cpp',
 )

@@ -24,6 +24,8 @@ constexpr Pass kPipeline[] = {
     {"fold", FoldConstants},
     {"simplify", Simplify},
     kDeadCode,
+    {"widen", WidenFloats},
+    kDeadCode,
     {"composites", RecognizeComposites},
     kDeadCode,
     {"transposes", CancelTransposes},
@@ -70,7 +72,7 @@ void RunPasses(ModelData& model, const PassOptions& options) {
       continue;
     }
     try {
-      pass.run(model.graph, {model.symbols, options.folder});
+      pass.run(model.graph, {model.symbols, options.folder, options.widened_types});
     } catch (const Error& error) {
       Rethrow(error, model.name);
     }

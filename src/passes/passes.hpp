@@ -1,4 +1,4 @@
-/// Rewrites of a graph that hold for every backend and machine.
+/// Rewrites of a graph. All but WidenFloats hold for every backend and machine.
 #pragma once
 
 #include <functional>
@@ -17,6 +17,7 @@ struct PassOptions {
   std::span<const std::string> disabled;
   std::span<const std::string> print_after;
   std::function<void(std::string_view)> print;
+  std::span<const DataType> widened_types;  ///< The half-precision floats that no backend in use computes in.
 };
 
 /// Runs all the passes, and verifies the model before the first and after each.
@@ -26,6 +27,7 @@ void RunPasses(ModelData& model, const PassOptions& options);
 struct PassContext {
   SymbolTable& symbols;
   const IBackend& folder;
+  std::span<const DataType> widened_types;
   size_t depth = 0;
 };
 
@@ -37,6 +39,9 @@ void RemoveDeadCode(Graph& graph, const PassContext& context);
 void ShareConstants(Graph& graph, const PassContext& context);
 /// Drops nodes that change nothing, and turns Reshape targets that only repeat input sizes into constants.
 void Simplify(Graph& graph, const PassContext& context);
+/// Computes in f32 what the graph computes in `widened_types`, and rounds only where a result leaves that
+/// arithmetic.
+void WidenFloats(Graph& graph, const PassContext& context);
 /// Moves transposes down through the nodes that do not care, until they meet and cancel.
 void CancelTransposes(Graph& graph, const PassContext& context);
 /// Finds LayerNorm, GELU, Swish and HardSwish where an exporter has spelled them out.

@@ -40,7 +40,7 @@ const GraphNode& Rewriter::Keep(GraphNode node) {
   InferNode(graph_, node, context_.symbols, context_.depth);
   if (!node.bodies.empty()) {
     for (Graph& body : node.bodies) {
-      pass_(body, {context_.symbols, context_.folder, context_.depth + 1});
+      pass_(body, {context_.symbols, context_.folder, context_.widened_types, context_.depth + 1});
     }
     InferNode(graph_, node, context_.symbols, context_.depth);
   }

@@ -1,6 +1,7 @@
 #include "runtime/network.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/fail.hpp"
 #include "os/float_mode.hpp"
@@ -76,6 +77,32 @@ BackendList ChooseBackends(const Environment& environment, const std::vector<Bac
   return chosen;
 }
 
+/// For a workload that is made only to see whether it can be.
+class DiscardedWeights final : public ILoadContext {
+ public:
+  const void* Pack(const void* /*constant*/, std::string_view /*form*/, size_t /*bytes*/,
+                   const std::function<void(void*)>& /*fill*/) override {
+    return nullptr;
+  }
+  const std::filesystem::path& CacheFolder() const override { return no_folder_; }
+
+ private:
+  std::filesystem::path no_folder_;
+};
+
+/// The half-precision floats of which the first backend cannot multiply matrices.
+std::vector<DataType> TypesToWiden(const IBackend& backend) {
+  std::vector<DataType> types = {DataType::kFloat16, DataType::kBFloat16};
+  const Attributes attributes = CompleteAttributes(GetOp("MatMul"), {});
+  std::erase_if(types, [&](DataType type) {
+    const ValueType matrix{type, Dims{Dim::Dynamic(), Dim::Dynamic()}};
+    const std::array<Operand, 2> inputs = {{{&matrix}, {&matrix}}};
+    DiscardedWeights weights;
+    return backend.CreateWorkload({"MatMul", attributes, inputs, {&matrix, 1}}, weights) != nullptr;
+  });
+  return types;
+}
+
 /// Calls `action`, and puts the model's name before its error.
 template <class Action>
 void Naming(const ModelData& model, const Action& action) {
@@ -109,10 +136,12 @@ std::shared_ptr<const LoadedNetwork> Load(std::shared_ptr<const Environment> env
   for (size_t i = 0; i < inputs.size(); ++i) {
     model.graph.values[model.graph.inputs[i]].type = inputs[i].type;
   }
+  const std::vector<DataType> widened_types = TypesToWiden(*backends.front());
   RunPasses(model, {.folder = *network->environment->reference,
                     .disabled = options.disabled_passes,
                     .print_after = options.print_after,
-                    .print = network->environment->diagnostics});
+                    .print = network->environment->diagnostics,
+                    .widened_types = widened_types});
   Naming(model, [&] {
     network->info.outputs = RequireDense(DescribeOutputs(model));
     Partition(model.graph, backends, options.allow_fallback, *network);

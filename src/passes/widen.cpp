@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "passes/rewriter.hpp"
+
+namespace plait {
+namespace {
+
+constexpr DataType kWide = DataType::kFloat32;
+
+class Widener {
+ public:
+  Widener(Graph& graph, const PassContext& context)
+      : graph_(graph), narrow_types_(context.widened_types), rewriter_(graph, context, WidenFloats) {}
+
+  void Run() {
+    rewriter_.ForEachNode([&](GraphNode node) { Visit(std::move(node)); });
+  }
+
+ private:
+  bool IsNarrow(ValueId id) const {
+    return id != kNoValue && std::ranges::count(narrow_types_, rewriter_.TypeOf(id).element) != 0;
+  }
+
+  ValueId Cast(ValueId value, DataType type, const std::string& name) {
+    return rewriter_.Emit("Cast", {value}, {{"to", static_cast<int64_t>(type)}}, name);
+  }
+
+  /// The value as the model has it, rounding included.
+  ValueId Exact(ValueId narrow, const std::string& name) {
+    const auto [entry, is_new] = exact_.try_emplace(narrow);
+    if (is_new) {
+      entry->second = Cast(narrow, kWide, name);
+    }
+    return entry->second;
+  }
+
+  void Visit(GraphNode node) {
+    const auto is_narrow = [&](ValueId id) { return IsNarrow(id); };
+    const bool needs_no_kernel = node.op->view != nullptr || node.op->Is(kReadsShapeOnly);
+    // An operator that is told its output's type converts, and would convert something else.
+    if (!std::ranges::any_of(node.inputs, is_narrow) || node.attributes.Find("to") != nullptr ||
+        (needs_no_kernel && !unrounded_.contains(node.inputs[0]))) {
+      return;
+    }
+    // A comparison or an index could flip on the digits that the model's own type does not have.
+    const bool skips_rounding = needs_no_kernel || std::ranges::any_of(node.outputs, is_narrow);
+    for (ValueId& input : node.inputs) {
+      if (const auto found = unrounded_.find(input); skips_rounding && found != unrounded_.end()) {
+        input = found->second;
+      } else if (IsNarrow(input)) {
+        input = Exact(input, node.name);
+      }
+    }
+    const std::vector<ValueId> outputs = node.outputs;
+    std::ranges::generate(node.outputs, [&] { return graph_.AddValue({}); });
+    const GraphNode wide = rewriter_.Keep(std::move(node));
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      const DataType type = rewriter_.TypeOf(outputs[index]).element;
+      ValueId result = wide.outputs[index];
+      if (type != rewriter_.TypeOf(result).element) {
+        result = Cast(result, type, wide.name);
+        unrounded_[result] = wide.outputs[index];
+      }
+      rewriter_.Replace(outputs[index], result);
+    }
+  }
+
+  Graph& graph_;
+  std::span<const DataType> narrow_types_;
+  Rewriter rewriter_;
+  std::unordered_map<ValueId, ValueId> exact_;
+  std::unordered_map<ValueId, ValueId>
+      unrounded_;  ///< For a narrow result, the wide one that it is cast from.
+};
+
+}  // namespace
+
+void WidenFloats(Graph& graph, const PassContext& context) {
+  if (!context.widened_types.empty()) {
+    Widener(graph, context).Run();
+  }
+}
+
+}  // namespace plait
