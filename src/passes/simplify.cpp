@@ -60,7 +60,8 @@ void Simplify(Graph& graph, const PassContext& context) {
   const Rule rules[] = {
       {NodeOf("Identity", {input}), nullptr, TheInput},
       {NodeOf("EnsureShape", {input}), KeepsShape, TheInput},
-      {NodeOf("Cast", {input}), KeepsElements, TheInput},
+      {NodeOf("Require", {input, AnyConstant(kTarget)}), nullptr, TheInput},
+{NodeOf("Cast", {input}), KeepsElements, TheInput},
       {NodeOf("Slice", {input}), IsWholeSlice, TheInput},
       {NodeOf("Reshape", {input}), KeepsShape, TheInput},
       {NodeOf("Reshape", {input, AnyValue(kTarget)}),

@@ -29,6 +29,17 @@ void InferEnsureShape(InferContext& context) {
   context.SetContents(context.Contents(0));
 }
 
+void InferRequire(InferContext& context) {
+  context.RequireElement(1, DataType::kBool);
+  context.RequireOneElement(1);
+  const std::optional<std::vector<int64_t>> holds = AllKnown(context.Contents(1));
+  Require(!holds || holds->front() != 0, "{}", context.Attrs().String("message"));
+  InferIdentity(context);
+  if (!holds) {
+    context.SetContents({});  // or it would be folded away
+  }
+}
+
 /// The size that Reshape's -1 stands for. Symbols that both sides have cancel.
 Dim RemainingSize(Dims input, const Dims& others) {
   int64_t divisor = 1;
@@ -288,6 +299,7 @@ std::optional<ViewLayout> ViewExpanded(const Attributes& /*attributes*/,
 }
 
 constexpr AttributeDef kEnsureShapeAttributes[] = {{"sizes", AttributeType::kInts}};
+constexpr AttributeDef kRequireAttributes[] = {{"message", AttributeType::kString}};
 constexpr AttributeDef kReshapeAttributes[] = {{"allow_zero"}};
 constexpr AttributeDef kFlattenAttributes[] = {{"axis", AttributeType::kInt, 1}};
 constexpr AttributeDef kTransposeAttributes[] = {{"perm", AttributeType::kInts}};
@@ -298,7 +310,8 @@ constexpr OpDef kOps[] = {
      .attributes = kEnsureShapeAttributes,
      .infer = InferEnsureShape,
      .view = ViewReshaped},
-    {.name = "Reshape",
+    {.name = "Require", .required_inputs = 2, .max_inputs = 2, .attributes = kRequireAttributes, .infer = InferRequire, .shape_inputs = {1}, .view = ViewReshaped},
+{.name = "Reshape",
      .required_inputs = 2,
      .max_inputs = 2,
      .attributes = kReshapeAttributes,

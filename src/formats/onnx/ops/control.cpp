@@ -22,7 +22,7 @@ void CheckOutputCount(const GraphProto& graph, size_t expected) {
 
 /// Both branches give their results as the same tensors, so the first is built again if the second has an
 /// optional or items where it has none.
-Values If(Node& node) {
+Values BothBranches(Node& node) {
   struct WrongGuess {};
   Importer& importer = node.GetImporter();
   GraphBuilder& builder = importer.Builder();
@@ -64,6 +64,20 @@ Values If(Node& node) {
     results.push_back(Unflatten(type, rest));
   }
   return node.Give(std::move(results));
+}
+
+Values If(Node& node) {
+  const Value condition = node.Input(0);
+  const std::optional<IntList> known = node.IntsOf(condition);
+  if (!known || known->size() != 1 || node.ElementOf(condition) != DataType::kBool) {
+    return BothBranches(node);
+  }
+  // The other branch may be written for other shapes, and make no sense for these.
+  const bool holds = known->front() != 0;
+  node.Graph(holds ? "else_branch" : "then_branch");
+  const GraphProto& taken = node.Graph(holds ? "then_branch" : "else_branch");
+  CheckOutputCount(taken, node.OutputCount());
+  return node.Give(node.GetImporter().ImportGraph(taken, {}));
 }
 
 /// Splits a body's outputs into the first `carried` and the scan outputs.

@@ -9,6 +9,7 @@
 #include "formats/onnx/importer.hpp"
 #include "formats/onnx/ops/loop.hpp"
 #include "formats/onnx/ops/operators.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -96,10 +97,11 @@ class Sequence {
   /// The same as i64[1], for any position. One that is out of range fails the run.
   Value Index(Value position, int64_t spare) const {
     const Value given = node_.Unsqueeze(node_.Cast(node_.AsScalar(position), kIndex), 0);
-    const Value extra = node_.List({spare});
-    const Value from_end = node_.Op("Less", {given, node_.List({0})});
-    const Value shifted = node_.Op("Where", {from_end, node_.Op("Sub", {given, extra}), given});
-    return node_.Op("Gather", {node_.Iota(node_.Op("Add", {Length(), extra})), shifted});
+    const Value zero = node_.List({0});
+    const Value index = node_.Op("Where", {node_.Op("Less", {given, zero}), node_.Op("Add", {given, Length()}), given});
+    const Value end = node_.Op("Add", {Length(), node_.List({spare})});
+    const Value is_valid = node_.Op("And", {node_.Op("LessOrEqual", {zero, index}), node_.Op("Less", {index, end})});
+    return Require(node_, index, is_valid, "the position is out of range for the sequence");
   }
 
   Value Next(Value index) const { return node_.Op("Add", {index, node_.List({1})}); }
@@ -173,27 +175,38 @@ Operands Generate(Node& node, Value count, size_t outputs,
   return sequences;
 }
 
-/// A primitive on i64[1] values, or its result if both are known, so that the sizes of the parts are too.
-template <class Compute>
-Value OnSizes(Node& node, std::string_view op, Value a, Value b, const Compute& compute) {
-  const std::optional<IntList> left = node.IntsOf(a);
-  const std::optional<IntList> right = node.IntsOf(b);
-  return left && right ? node.List({compute(left->at(0), right->at(0))}) : node.Op(op, {a, b});
-}
-
 Value AsList(Node& node, Value number) {
   return node.Reshape(node.Cast(number, kIndex), node.List({-1}));
 }
 
-Values SplitInto(Node& node, Value x, int64_t axis, Value sizes, int64_t count) {
-  Values parts;
-  Value start = node.List({0});
-  for (int64_t part = 0; part < count; ++part) {
-    const Value end =
-        OnSizes(node, "Add", start, node.Op("Gather", {sizes, node.List({part})}), CheckedAdd<int64_t>);
-    parts.push_back(node.Op("Slice", {x, std::exchange(start, end), end, node.List({axis})}));
+Value SliceOf(Node& node, Value x, int64_t axis, Value begin, Value size) {
+  return node.Op("Slice", {x, begin, AddSizes(node, begin, size), node.List({axis})});
+}
+
+/// The last part may be smaller.
+Operands SplitEvenly(Node& node, Value x, int64_t axis, Value size, bool keeps_axis) {
+  const Value one = node.List({1});
+  if (node.IntsOf(size).value_or(IntList{0}) < IntList{1}) {
+    size = Require(node, size, node.Op("LessOrEqual", {one, size}), "split must be positive");
   }
-  return parts;
+  const Value rounded_up = AddSizes(node, node.Extent(x, axis), AddSizes(node, size, node.List({-1})));
+  return Generate(node, OnSizes(node, "Div", rounded_up, size, std::divides()), 1, [&](Value position) {
+    const Value begin = OnSizes(node, "Mul", AsList(node, position), size, CheckedMultiply<int64_t>);
+    const Value part = SliceOf(node, x, axis, begin, size);
+    return Values{keeps_axis ? part : node.Squeeze(part, axis)};
+  });
+}
+
+Operands SplitBySizes(Node& node, Value x, int64_t axis, Value sizes) {
+  if (const int64_t count = node.SizeOf(sizes, 0).value_or(0); count > 0 && count <= kLongestList) {
+    return {List(node, SplitInto(node, x, axis, sizes, count))};
+  }
+  const Value start = CheckedStart(node, sizes, node.Extent(x, axis));
+  return Generate(node, AddSizes(node, start, node.Extent(sizes, 0)), 1, [&](Value position) {
+    const Value index = AsList(node, position);
+    const Value before = node.Op("Slice", {sizes, start, index, node.List({0})});
+    return Values{SliceOf(node, x, axis, node.Op("ReduceSum", {before}), node.Op("Gather", {sizes, index}))};
+  });
 }
 
 Values SplitToSequence(Node& node) {
@@ -201,42 +214,13 @@ Values SplitToSequence(Node& node) {
   const Value split = node.OptionalInput(1);
   const int64_t axis = node.Int("axis", 0);
   const bool keeps_axis = node.Flag("keepdims", true) || split;
-  const Value length = node.Extent(x, axis);
-  const auto part = [&](Value begin, Value size) {
-    const Value slice = node.Op(
-        "Slice", {x, begin, OnSizes(node, "Add", begin, size, CheckedAdd<int64_t>), node.List({axis})});
-    return Values{keeps_axis ? slice : node.Squeeze(slice, axis)};
-  };
   if (split && !node.RankOf(split)) {
     Fail(ErrorCode::kUnsupported, "a split whose rank is unknown is not supported");
   }
-  if (!split || node.RankOf(split) == 0) {
-    const Value size = split ? AsList(node, split) : node.List({1});
-    if (node.IntsOf(size).value_or(IntList{1}).at(0) < 1) {
-      Fail(kMalformed, "split must be positive");
-    }
-    const Value count =
-        node.IntsOf(size) && node.IntsOf(length)
-            ? OnSizes(node, "Div", length, size, DivideUp<int64_t>)
-            : node.Op("Div", {node.Op("Add", {length, node.Op("Sub", {size, node.List({1})})}), size});
-    return node.Give(Generate(node, count, 1, [&](Value position) {
-      return part(OnSizes(node, "Mul", AsList(node, position), size, CheckedMultiply<int64_t>), size);
-    }));
+  if (split && node.RankOf(split) != 0) {
+    return node.Give(SplitBySizes(node, x, axis, node.Cast(split, kIndex)));
   }
-  const Value sizes = node.Cast(split, kIndex);
-  if (const int64_t count = node.SizeOf(sizes, 0).value_or(0); count > 0 && count <= kLongestList) {
-    return node.Give({List(node, SplitInto(node, x, axis, sizes, count))});
-  }
-  // The parts start at zero if their sizes add up. Any difference is an index out of range, which fails the
-  // run.
-  const Value excess =
-      node.Op("Abs", {node.Op("Sub", {node.Op("ReduceSum", {node.Op("Abs", {sizes})}), length})});
-  const Value count = node.Op("Add", {node.Extent(sizes, 0), node.Op("Gather", {node.List({0}), excess})});
-  return node.Give(Generate(node, count, 1, [&](Value position) {
-    const Value index = AsList(node, position);
-    const Value before = node.Op("Slice", {sizes, node.List({0}), index, node.List({0})});
-    return part(node.Op("ReduceSum", {before}), node.Op("Gather", {sizes, index}));
-  }));
+  return node.Give(SplitEvenly(node, x, axis, split ? AsList(node, split) : node.List({1}), keeps_axis));
 }
 
 Values ConcatFromSequence(Node& node) {
@@ -310,13 +294,9 @@ Values OptionalGetElement(Node& node) {
   if (!presence || node.IntsOf(presence) == IntList{1}) {
     return node.Give({content});
   }
-  // An absent value is an index out of range, which fails the run. The content passes through the check's
-  // result.
   content = Pack(node.GetImporter().Builder(), content, node.Name());
   Value& tensor = content.item_shapes ? content.item_shapes : content.tensor;
-  const Value absent = node.Cast(node.Op("Not", {presence}), kIndex);
-  const Value zero = node.Op("Gather", {node.List({0}), absent});
-  tensor = node.Op("Gather", {node.Unsqueeze(tensor, 0), zero});
+  tensor = Require(node, tensor, presence, "the optional is absent");
   content.is_void = content.is_void && content.item_type;
   return node.Give({content});
 }
