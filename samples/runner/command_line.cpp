@@ -19,10 +19,12 @@ constexpr const char* kFooter = R"(Examples:
   plait inspect minilm.onnx --shape input_ids=8x64
   plait convert minilm.onnx -o minilm.plait
   plait bench minilm.plait --concurrency 4
+  plait check resnet18.onnx -i parrot.jpg
 
 Exit codes:
   0 success      1 fault in plait    2 bad command line   3 file not read or written
   4 bad model    5 not supported     6 bad input          7 out of memory   8 threads disagree
+  9 a tensor parts from ref
 
 `plait COMMAND --help` lists a command's options. PLAIT_ISA=avx2 or portable limits the instruction set.)";
 
@@ -69,13 +71,11 @@ void AddLoadOptions(CLI::App& command, Options& options) {
       ->check(is_pass);
 }
 
-void AddExecutionOptions(CLI::App& command, Options& options) {
+void AddInputOptions(CLI::App& command, Options& options) {
   InputOptions& input = options.input;
-  AddList(
-      command, "-i,--input", input.inputs, "NAME=FILE",
-      "A .npy file, a picture, or a number for every element. A lone input needs no NAME=. Default: random");
-  AddCount(command, "--concurrency", options.concurrency, 1, kMostThreads,
-           "Run from N threads at once, each with its own handle");
+  AddList(command, "-i,--input", input.inputs, "NAME=FILE",
+          "A .npy or .pb file, a picture, or a number to fill it with. A lone input needs no NAME=. Default: "
+          "random");
   command
       .add_option(
           "--mean", input.picture.mean,
@@ -89,6 +89,26 @@ void AddExecutionOptions(CLI::App& command, Options& options) {
                    "Give pictures as blue, green, red; --mean and --scale follow that order");
   command.add_option("--seed", input.seed, "For the random inputs. Default: 0")->type_name("N");
   AddLoadOptions(command, options);
+}
+
+void AddExecutionOptions(CLI::App& command, Options& options) {
+  AddCount(command, "--concurrency", options.concurrency, 1, kMostThreads,
+           "Run from N threads at once, each with its own handle");
+  AddInputOptions(command, options);
+}
+
+void AddCheck(CLI::App& app, Options& options) {
+  CLI::App& check =
+      AddCommand(app, "check", "Compare a backend with ref, and name the first tensor that parts", options);
+  const auto is_tolerance = [](const std::string& text) {
+    return ParseFloat(text).value_or(-1) >= 0 ? std::string() : text + " is not a number from 0 up";
+  };
+  check
+      .add_option("--tolerance", options.tolerance,
+                  "The relative error allowed. Default: 2e-4, or more with half-precision floats")
+      ->type_name("E")
+      ->check(is_tolerance);
+  AddInputOptions(check, options);
 }
 
 void AddRun(CLI::App& app, Options& options) {
@@ -135,10 +155,11 @@ CommandLine ParseCommandLine(int argc, const char* const* argv) {
       ->type_name("FILE")
       ->required();
   AddBench(app, options);
+  AddCheck(app, options);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {
-      line.error = "a command is needed: run, inspect, convert or bench";
+      line.error = "a command is needed: run, inspect, convert, bench or check";
     } else {
       line.command = app.get_subcommands()[0]->get_name();
     }

@@ -16,6 +16,7 @@ enum ExitCode : int {
   kBadInput = 6,
   kOutOfMemory = 7,
   kThreadsDisagree = 8,
+  kPartsFromReference = 9,
 };
 
 struct CommandLine {

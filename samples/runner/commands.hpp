@@ -21,6 +21,9 @@ void PrintInspect(const Json& report, std::ostream& out);
 Json Convert(const Options& options, const Notify& notify);
 void PrintConvert(const Json& report, std::ostream& out);
 
+Json Check(const Options& options, const Notify& notify);
+void PrintCheck(const Json& report, std::ostream& out);
+
 Json Bench(const Options& options, const Notify& notify);
 void PrintBench(const Json& report, std::ostream& out);
 

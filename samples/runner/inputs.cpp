@@ -6,6 +6,7 @@
 #include "elements.hpp"
 #include "files.hpp"
 #include "npy.hpp"
+#include "onnx_tensor.hpp"
 #include "picture.hpp"
 #include "picture_input.hpp"
 #include "text.hpp"
@@ -123,13 +124,13 @@ Tensor Decode(std::string_view bytes, const Slot& slot, const NetworkInfo& netwo
     const Shape shape = slot.shape ? *slot.shape : DeclaredShape(input).value_or(Shape());
     return PictureInput(bytes, input, shape, options, network.metadata, notify);
   }
-  if (!IsNpy(bytes)) {
+  if (!IsNpy(bytes) && !IsOnnxTensor(bytes)) {
     FailInput("{}", bytes.empty() ? "it is empty"
                     : bytes.starts_with("PK")
                         ? "it is a zip archive, such as .npz; save one array with numpy.save"
-                        : "it is neither a .npy file nor a PNG, JPEG, BMP or GIF picture");
+                        : "it is neither a .npy file, an ONNX tensor nor a PNG, JPEG, BMP or GIF picture");
   }
-  Tensor tensor = DecodeNpy(bytes, input.name);
+  Tensor tensor = IsNpy(bytes) ? DecodeNpy(bytes, input.name) : DecodeOnnxTensor(bytes, input.name);
   CheckShape(input, tensor.GetShape());
   if (slot.shape && *slot.shape != tensor.GetShape()) {
     FailInput("its shape is {}, but --shape says {}", ToString(tensor.GetShape()), ToString(*slot.shape));

@@ -23,6 +23,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"inspect", Inspect, PrintInspect},
     {"convert", Convert, PrintConvert},
     {"bench", Bench, PrintBench},
+    {"check", Check, PrintCheck},
 });
 
 ExitCode ExitCodeOf(ErrorCode code) {
@@ -77,7 +78,7 @@ ExitCode Execute(const Command& command, const Options& options) {
     Say("error", "the threads' results differ, which is a fault in plait or in the machine");
     return kThreadsDisagree;
   }
-  return kSuccess;
+  return report.value("agrees", true) ? kSuccess : kPartsFromReference;
 }
 
 ExitCode Main(const CommandLine& line) {

@@ -8,6 +8,7 @@ runner_io = static_library('runner_io',
   'files.cpp',
   'inputs.cpp',
   'npy.cpp',
+  'onnx_tensor.cpp',
   'picture.cpp',
   'picture_input.cpp',
   'text.cpp',
@@ -20,6 +21,7 @@ runner_io_dep = declare_dependency(
 
 runner_sources = files(
   'bench.cpp',
+  'check.cpp',
   'command_line.cpp',
   'commands.cpp',
   'convert.cpp',

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,9 @@ struct Options {
   // For `run`.
   std::string labels;
   size_t top = 5;
+
+  // For `check`.
+  std::optional<double> tolerance;
 
   // For `bench`.
   double seconds = 3;

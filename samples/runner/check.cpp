@@ -1,0 +1,177 @@
+/// Compares a backend, as applications run it, with `ref` with no passes.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <plait/graph_builder.hpp>
+
+#include "commands.hpp"
+#include "elements.hpp"
+#include "inputs.hpp"
+#include "session.hpp"
+#include "text.hpp"
+
+namespace plait::runner {
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// A tensor that cancels to almost nothing keeps the rounding of its terms, so it is measured against this.
+constexpr double kSmallestScale = 0.01;
+
+double DefaultTolerance(const std::vector<Tensor>& tensors) {
+  const auto has = [&](DataType type) { return std::ranges::count(tensors, type, &Tensor::Type) != 0; };
+  return has(DataType::kBFloat16) ? 5e-2 : has(DataType::kFloat16) ? 1e-2 : 2e-4;
+}
+
+/// How far a tensor is from the reference's.
+struct Distance {
+  double error = 0;  ///< Relative, in the Euclidean norm. Infinite for another shape, or a NaN on one side.
+  size_t worst = 0;  ///< The element that differs most.
+  double actual = 0;
+  double expected = 0;
+};
+
+Distance Measure(const Tensor& tensor, const Tensor& reference) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (tensor.GetShape() != reference.GetShape()) {
+    return {kInfinity};
+  }
+  const std::vector<double> actual = ToDoubles(tensor.View());
+  const std::vector<double> expected = ToDoubles(reference.View());
+  Distance distance;
+  double largest = 0;
+  double differences = 0;
+  double norm = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const bool is_same = actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]));
+    const double gap = std::abs(actual[i] - expected[i]);
+    const double difference = is_same ? 0 : std::isnan(gap) ? kInfinity : gap;
+    if (difference > largest) {
+      largest = difference;
+      distance = {0, i, actual[i], expected[i]};
+    }
+    differences += difference * difference;
+    norm += std::isfinite(expected[i]) ? expected[i] * expected[i] : 0;
+  }
+  const double floor = kSmallestScale * kSmallestScale * static_cast<double>(actual.size());
+  distance.error = differences == 0          ? 0
+                   : std::isinf(differences) ? kInfinity
+                                             : std::sqrt(differences / std::max(norm, floor));
+  return distance;
+}
+
+class Checker {
+ public:
+  Checker(const Options& options, const Notify& notify)
+      : options_(options),
+        session_(options, notify),
+        model_(Model::Read(std::filesystem::path(options.model))),
+        inputs_(MakeInputs(session_.info, options.input, notify)) {
+    for (const std::vector<TensorInfo>& tensors : {model_.Tensors(), model_.Outputs()}) {
+      for (const TensorInfo& tensor : tensors) {
+        if (positions_.try_emplace(tensor.name, names_.size()).second) {
+          names_.push_back(tensor.name);
+        }
+      }
+    }
+    expected_ = Compute(names_, {.backends = {"ref"}, .disabled_passes = {"all"}});
+    tolerance_ = options.tolerance.value_or(DefaultTolerance(expected_));
+  }
+
+  Json Run() {
+    const bool outputs_agree = Agree(session_.runtime->Execute(*session_.CreateHandle(), ViewsOf(inputs_)));
+    // Nothing is fused across a tensor that is an output. So a fault that needs a fusion shows only when the
+    // tensors are asked for one at a time.
+    const bool tensors_agree = Agree(Compute(names_, options_.load));
+    for (size_t index = 0; tensors_agree && !outputs_agree && index < names_.size(); ++index) {
+      if (!Agree(Compute({names_[index]}, options_.load))) {
+        break;
+      }
+    }
+    Json report = {{"agrees", outputs_agree && tensors_agree},
+                   {"outputs_agree", outputs_agree},
+                   {"tensors", names_.size()},
+                   {"tolerance", tolerance_}};
+    if (first_.is_null()) {
+      report["largest_error"] = largest_error_;
+    } else {
+      report["first"] = first_;
+      report["needs_fusion"] = tensors_agree;
+    }
+    return report;
+  }
+
+ private:
+  /// Runs the model with these tensors as its outputs.
+  std::vector<Tensor> Compute(const Names& names, const LoadOptions& options) const {
+    GraphBuilder builder(options_.model);
+    std::map<std::string, Value> inputs;
+    for (const TensorInfo& input : model_.Inputs()) {
+      inputs[input.name] = builder.Input(input.name, input.type);
+    }
+    const Values values = builder.Inline(model_, inputs, names);
+    for (size_t index = 0; index < names.size(); ++index) {
+      builder.Output(names[index], values[index]);
+    }
+    const std::unique_ptr<IRuntime> runtime = IRuntime::Create();
+    const NetworkId network = runtime->LoadNetwork(builder.Build(), options);
+    return runtime->Execute(*runtime->CreateWorkingMemHandle(network), ViewsOf(inputs_));
+  }
+
+  /// Notes the first that does not.
+  bool Agree(const std::vector<Tensor>& tensors) {
+    return std::ranges::all_of(tensors, [&](const Tensor& tensor) {
+      const Tensor& expected = expected_[positions_.at(tensor.Name())];
+      const Distance distance = Measure(tensor, expected);
+      if (distance.error <= tolerance_) {
+        largest_error_ = std::max(largest_error_, distance.error);
+        return true;
+      }
+      first_ = DescribeTensor(tensor.Name(), tensor.Type(), tensor.GetShape());
+      // As text, since JSON has no infinity.
+      first_["difference"] =
+          tensor.GetShape() != expected.GetShape()
+              ? "ref gives the shape " + ToString(expected.GetShape())
+              : fmt::format("the error is {:.1e}; element {} is {:.9g}, and ref gives {:.9g}", distance.error,
+                            distance.worst, distance.actual, distance.expected);
+      return false;
+    });
+  }
+
+  const Options& options_;
+  Session session_;
+  Model model_;
+  std::vector<Tensor> inputs_;
+  Names names_;  ///< In topological order.
+  std::map<std::string, size_t> positions_;
+  std::vector<Tensor> expected_;
+  double tolerance_ = 0;
+  double largest_error_ = 0;
+  Json first_;
+};
+
+}  // namespace
+
+Json Check(const Options& options, const Notify& notify) {
+  return Checker(options, notify).Run();
+}
+
+void PrintCheck(const Json& report, std::ostream& out) {
+  const double tolerance = report["tolerance"];
+  if (report["agrees"] == true) {
+    out << fmt::format("All {} tensors agree with ref. The largest error is {:.1e}, and {:.1e} is allowed.\n",
+                       report["tensors"].get<size_t>(), report["largest_error"].get<double>(), tolerance);
+    return;
+  }
+  const Json& first = report["first"];
+  out << fmt::format("The first tensor that parts from ref by more than {:.1e} is {} ({}):\n  {}.\n",
+                     tolerance, Quoted(first["name"].get<std::string>()), TypeText(first),
+                     first["difference"].get<std::string>());
+  if (report["needs_fusion"] == true) {
+    out << "It parts only where nodes are fused; --disable-pass narrows that down.\n";
+  }
+  out << (report["outputs_agree"] == true ? "The model's outputs agree.\n" : "The model's outputs part.\n");
+}
+
+}  // namespace plait::runner

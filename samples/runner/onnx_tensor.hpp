@@ -1,0 +1,16 @@
+/// The .pb files of ONNX's test data, each of which holds one TensorProto.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <plait/tensor.hpp>
+
+namespace plait::runner {
+
+/// The format has no signature, so this goes by the first fields.
+bool IsOnnxTensor(std::string_view bytes);
+
+Tensor DecodeOnnxTensor(std::string_view bytes, std::string name);
+
+}  // namespace plait::runner
