@@ -7,7 +7,7 @@
 namespace plait {
 namespace {
 
-enum : Tag { kX, kMean, kVariance, kEpsilon, kNorm, kChannels, kGate };
+enum : Tag { kX, kMean, kVariance, kEpsilon, kNorm, kChannels, kGate, kScale };
 
 bool IsOverLastAxis(const Match& match, Tag tag) {
   const GraphNode mean = match.Node(tag);
@@ -82,6 +82,21 @@ ValueId Activate(std::string_view op, const Match& match, Rewriter& graph) {
   return graph.Emit(op, {match[kX]}, {}, match.Root().name);
 }
 
+/// How dynamically quantised models turn the sums of an integer product into reals.
+Rule DequantizeRule() {
+  return {NodeOf("Mul", {NodeOf("Cast", {AnyValue(kX)}), AnyValue(kScale)}),
+          [](const Match& match) {
+            const ValueType& sums = match.Type(kX);
+            return sums.element == DataType::kInt32 && match.RootType().element == DataType::kFloat32 &&
+                   sums.dims && match.RootType().dims == sums.dims;
+          },
+          [](const Match& match, Rewriter& graph) {
+            const ValueId zero = graph.Emit("Cast", {graph.Emit("Squeeze", {graph.Ints({0})})},
+                                            {{"to", static_cast<int64_t>(DataType::kInt32)}});
+            return graph.Emit("Dequantize", {match[kX], match[kScale], zero}, {}, match.Root().name);
+          }};
+}
+
 }  // namespace
 
 void RecognizeComposites(Graph& graph, const PassContext& context) {
@@ -89,6 +104,7 @@ void RecognizeComposites(Graph& graph, const PassContext& context) {
   const Pattern clipped = NodeOf("Clip", {NodeOf("Add", {x, Scalar(3)})}, kGate);
   const auto hard_swish = [](const Match& match, Rewriter& to) { return Activate("HardSwish", match, to); };
   const Rule rules[] = {
+      DequantizeRule(),
       LayerNormRule(),
       LayerNormAffineRule<1>("Mul"),
       LayerNormAffineRule<2>("Add"),
