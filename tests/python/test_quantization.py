@@ -75,9 +75,9 @@ def test_conversions_of_half_precision(dtype):
     wide = run_reference(*node_model("QuantizeLinear", [x.astype(np.float32), np.float32(scale), np.int8(3)]))
     check_node("QuantizeLinear", [x, scale, np.int8(3)], {"precision": TensorProto.FLOAT}, oracle=wide)
     check_node("DequantizeLinear", [integers(500, np.int8), scale, np.int8(3)], rtol=0, atol=0)
-    check_node(
-        "DequantizeLinear", [integers(9, np.int8), scale], {"output_dtype": TensorProto.FLOAT}, opset=25
-    )
+    small = integers(9, np.int8)
+    expected = [small * np.float32(scale)]
+    check_node("DequantizeLinear", [small, scale], {"output_dtype": TensorProto.FLOAT}, oracle=expected)
 
 
 def test_precision_decides_a_near_tie():
