@@ -76,13 +76,13 @@ class Binary final : public Elementwise<2> {
   BinaryOp op_;
 };
 
-bool IsSquare(const NodeInfo& node) {
+bool IsPower(const NodeInfo& node, double power) {
   if (node.op != "Pow" || node.inputs[1].constant == nullptr) {
     return false;
   }
   const Operand& exponent = node.inputs[1];
   return exponent.type->StaticShape().value().Elements() == 1 &&
-         LoadFloat(exponent.type->element, exponent.constant, 0) == 2;
+         LoadFloat(exponent.type->element, exponent.constant, 0) == power;
 }
 
 }  // namespace
@@ -92,8 +92,9 @@ std::unique_ptr<IWorkload> CreateElementwise(const Offer& offer) {
   if (const std::optional<UnaryFunction> function = FindUnaryFunction(node.op, node.attributes)) {
     return std::make_unique<Unary>(offer.kernels, *function);
   }
-  if (IsSquare(node)) {
-    return std::make_unique<Unary>(offer.kernels, UnaryFunction{UnaryOp::kSquare});
+  if (IsPower(node, 2) || IsPower(node, 3)) {
+    return std::make_unique<Unary>(offer.kernels,
+                                   UnaryFunction{IsPower(node, 2) ? UnaryOp::kSquare : UnaryOp::kCube});
   }
   for (const auto& [name, op] : kBinaryOps) {
     if (name == node.op && node.inputs[1].type->element == DataType::kFloat32) {

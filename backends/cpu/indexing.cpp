@@ -1,8 +1,14 @@
-#include "backends/cpu/workload.hpp"
+#include "backends/cpu/indexing.hpp"
 
 namespace plait::cpu {
 
-std::unique_ptr<IWorkload> CreateIndexing(const Offer& /*offer*/) {
+std::unique_ptr<IWorkload> CreateIndexing(const Offer& offer) {
+  for (const auto create : {CreateIndexedGather, CreateScatter, CreateTopK, CreateNonMaxSuppression,
+                            CreateSeries, CreateDft, CreateReduce}) {
+    if (std::unique_ptr<IWorkload> workload = create(offer)) {
+      return workload;
+    }
+  }
   return nullptr;
 }
 

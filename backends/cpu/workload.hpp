@@ -46,7 +46,6 @@ std::unique_ptr<IWorkload> CreateDepthwise(const Offer& offer);
 std::unique_ptr<IWorkload> CreatePool(const Offer& offer);
 std::unique_ptr<IWorkload> CreateRecurrent(const Offer& offer);
 std::unique_ptr<IWorkload> CreateElementwise(const Offer& offer);
-std::unique_ptr<IWorkload> CreateReduce(const Offer& offer);
 std::unique_ptr<IWorkload> CreateNormalization(const Offer& offer);
 std::unique_ptr<IWorkload> CreateSampling(const Offer& offer);
 // these any type of whole bytes.
@@ -56,6 +55,7 @@ std::unique_ptr<IWorkload> CreatePad(const Offer& offer);
 std::unique_ptr<IWorkload> CreateResize(const Offer& offer);
 std::unique_ptr<IWorkload> CreateScalar(const Offer& offer);
 // and these every node.
+std::unique_ptr<IWorkload> CreateReduce(const Offer& offer);
 std::unique_ptr<IWorkload> CreateIndexing(const Offer& offer);
 std::unique_ptr<IWorkload> CreateQuantized(const Offer& offer);
 

@@ -1,5 +1,6 @@
 /// The discrete Fourier transform, by its definition.
-#include <algorithm>
+#include "graph/ops/signal.hpp"
+
 #include <complex>
 #include <numbers>
 
@@ -11,17 +12,6 @@ namespace plait::ref {
 namespace {
 
 using Complex = std::complex<double>;
-
-size_t AxisOf(const WorkingMemDescriptor& tensors) {
-  return FromFront(IntAt(tensors.Input(1), 0), tensors.Input(0).shape.Rank());
-}
-
-/// Without a given length, it is the longer of the input and the output.
-int64_t LengthOf(const WorkingMemDescriptor& tensors) {
-  const size_t axis = AxisOf(tensors);
-  return tensors.HasInput(2) ? IntAt(tensors.Input(2), 0)
-                             : std::max(tensors.Input(0).shape[axis], tensors.Output().shape[axis]);
-}
 
 /// Fills `signal` from the line that starts at `first`, with zeros past its end. With `from_half`, the upper
 /// half mirrors the lower, as the spectrum of a real signal does.
@@ -43,8 +33,9 @@ void LoadSignal(const PlannedTensor& x, size_t axis, int64_t first, bool from_ha
 void Dft(const Call& call) {
   const PlannedTensor& x = call.Input(0);
   const PlannedTensor& y = call.Output();
-  const size_t axis = AxisOf(call);
-  const int64_t length = LengthOf(call);
+  const DftGeometry geometry(call);
+  const size_t axis = geometry.axis;
+  const int64_t length = geometry.length;
   const bool inverse = call.attributes.Int("inverse") != 0;
   const bool is_real = y.shape.Back() == 1;
   const std::span signal(static_cast<Complex*>(call.scratch), length);
@@ -54,9 +45,7 @@ void Dft(const Call& call) {
     roots[i] = std::polar(inverse ? 1 / points : 1,
                           (inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(i) / points);
   }
-  Shape lines = y.shape;
-  lines[axis] = lines[lines.Rank() - 1] = 1;
-  Walk(lines, {x.strides, y.strides}).ForEach([&](const Walk::Offsets& first, int64_t /*position*/) {
+  Walk(geometry.lines, {x.strides, y.strides}).ForEach([&](const Walk::Offsets& first, int64_t /*position*/) {
     LoadSignal(x, axis, first[0], is_real, signal);
     for (int64_t k = 0; k < y.shape[axis]; ++k) {
       Complex sum = 0;
@@ -74,7 +63,7 @@ void Dft(const Call& call) {
 constexpr KernelDef kKernels[] = {
     {"Dft", Dft,
      [](const WorkingMemDescriptor& tensors) {
-       return ByteSize(DataType::kFloat64, {4, LengthOf(tensors)});
+       return ByteSize(DataType::kFloat64, {4, DftGeometry(tensors).length});
      }},
 };
 

@@ -1,11 +1,21 @@
 #include "core/element.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
 namespace plait {
 namespace {
+
+constexpr int kDoubleFraction = 52;
+constexpr int kDoubleBias = 1023;
+
+/// For a normal result. Folding passes every weight of a half-precision model through here, where std::ldexp
+/// would take most of the time.
+double PowerOfTwo(int exponent) {
+  return std::bit_cast<double>(static_cast<uint64_t>(exponent + kDoubleBias) << kDoubleFraction);
+}
 
 /// A 16-bit binary floating-point format.
 struct ShortFloat {
@@ -19,24 +29,26 @@ struct ShortFloat {
     const int exponent = magnitude >> fraction_bits;
     const int significand =
         (magnitude & ((1 << fraction_bits) - 1)) | (exponent > 0 ? 1 << fraction_bits : 0);
-    double value = std::ldexp(significand, std::max(exponent, 1) - bias - fraction_bits);
+    double value = significand * PowerOfTwo(std::max(exponent, 1) - bias - fraction_bits);
     if (magnitude >= Infinity()) {
       value = magnitude == Infinity() ? INFINITY : NAN;
     }
-    return (bits & 0x8000) != 0 ? -value : value;
+    return std::bit_cast<double>(std::bit_cast<uint64_t>(value) | uint64_t{bits} >> 15 << 63);
   }
 
   /// Rounds to nearest, ties to even. A significand that rounds up carries into the exponent by itself.
   uint16_t Encode(double value) const {
     const int sign = std::signbit(value) ? 0x8000 : 0;
-    if (!std::isfinite(value)) {
+    const double size = std::abs(value);
+    if (!(size < PowerOfTwo(bias + 1))) {
       return static_cast<uint16_t>(sign | Infinity() | (std::isnan(value) ? 1 << (fraction_bits - 1) : 0));
     }
-    const int exponent = value == 0 ? 1 - bias : std::max(std::ilogb(value), 1 - bias);
-    const auto significand =
-        static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
-    const int magnitude = ((exponent + bias - 1) << fraction_bits) + significand;
-    return static_cast<uint16_t>(sign | std::min<int>(magnitude, Infinity()));
+    const int exponent =
+        std::max(static_cast<int>(std::bit_cast<uint64_t>(size) >> kDoubleFraction) - kDoubleBias, 1 - bias);
+    // A sum this large has no fraction, so the addition does the rounding.
+    const double whole = size * PowerOfTwo(fraction_bits - exponent) + PowerOfTwo(kDoubleFraction);
+    const auto significand = static_cast<int>(whole - PowerOfTwo(kDoubleFraction));
+    return static_cast<uint16_t>(sign | (((exponent + bias - 1) << fraction_bits) + significand));
   }
 };
 

@@ -24,6 +24,9 @@ std::vector<Case> Functions() {
       Function("Log", {kNaN, kNaN, -kInf, 0, 0.91629073}),
       Function("Sqrt", {kNaN, kNaN, 0, 1, 1.5811388}),
       Function("Erf", {-0.99997791, -0.52049988, 0, 0.84270079, 0.99959305}),
+      Function("Sin", {-0.14112001, -0.47942554, 0, 0.84147098, 0.59847214}),
+      Function("Cos", {-0.9899925, 0.87758256, 1, 0.54030231, -0.80114362}),
+      Function("Atan", {-1.2490458, -0.46364761, 0, 0.78539816, 1.1902899}),
       Function("Floor", {-3, -1, 0, 1, 2}),
       Function("Ceil", {-3, 0, 0, 1, 3}),
       Function("Sigmoid", {0.047425873, 0.37754067, 0.5, 0.73105858, 0.92414182}),
@@ -76,6 +79,11 @@ std::vector<Case> Arithmetic() {
       {{"Mul", {F32({}, {2}), column}}, {F32({2, 1}, {4, 6})}, kNumbers},
       {{"Div", {F32({}, {6}), F32({}, {3})}}, {F32({}, {2})}, kNumbers},
       {{"Div", {Row({1, -1, 0, 1}), Row({0, 0, 0, 4})}}, {Row({kInf, -kInf, kNaN, 0.25})}, kFloats},
+      {{"Rem", {Row({7, 6, 2}), column}}, {F32({2, 3}, {1, 0, 0, 1, 0, 2})}, kNumbers},
+      {{"Rem", {Row({-7.5, 7.5, kInf, 1, 1}), Row({2, -2, 1, 0, kInf})}},
+       {Row({-1.5, 1.5, kNaN, kNaN, 1})},
+       kFloats},
+      {{"Rem", {Row({0x1p100}), Row({3})}}, {Row({1})}},
       {{"Min", {column, Row({1, 7})}}, {F32({2, 2}, {1, 2, 1, 3})}, kNumbers},
       {{"Max", {column, Row({1, 7})}}, {F32({2, 2}, {2, 7, 3, 7})}, kNumbers},
       {{"Min", {left, right}}, {Row({kNaN, kNaN, -kInf, 2})}, kFloats},
@@ -118,6 +126,11 @@ std::vector<Case> IntegerEdges() {
       {{"Div", {List({7, -7, 7, kLowest}), List({2, 2, -2, -1})}}, {List({3, -3, -3, kLowest})}},
       {{"Div", {pair(kInt32, INT32_MIN, 9), pair(kInt32, -1, 4)}}, {pair(kInt32, INT32_MIN, 2)}},
       {{"Div", {u64({-2, 5}), u64({2, -1})}}, {u64({kHighest, 0})}},
+      {{"Rem", {List({7, -7, 7, kLowest}), List({2, 2, -2, -1})}}, {List({1, -1, 1, 0})}},
+      {{"Rem", {pair(kUInt8, 254, 255), pair(kUInt8, 255, 7)}}, {pair(kUInt8, 254, 3)}},
+      {{"And", {List({12, -1}), List({10, kLowest})}}, {List({8, kLowest})}},
+      {{"Or", {pair(kInt8, 12, -128), pair(kInt8, 10, 1)}}, {pair(kInt8, 14, -127)}},
+      {{"Xor", {pair(kUInt16, 12, 1), pair(kUInt16, 10, 65535)}}, {pair(kUInt16, 6, 65534)}},
       {{"Max", {u64({-1}), u64({1})}}, {u64({-1})}},
       {{"Less", {u64({-1, 1}), u64({1, -1})}}, {Bools({2}, {0, 1})}},
       {{"Equal", {List({kHighest}), List({kHighest - 1})}}, {Bools({1}, {0})}},
@@ -141,6 +154,10 @@ std::vector<Case> Logic() {
 
 Case Cast(const Array& from, const Array& to) {
   return {{"Cast", {from}, {{"to", static_cast<int64_t>(to.type)}}}, {to}};
+}
+
+Case BitCast(const Array& from, const Array& to) {
+  return {{"BitCast", {from}, {{"to", static_cast<int64_t>(to.type)}}}, {to}};
 }
 
 /// A 16-bit float tensor, from its bit patterns.
@@ -170,6 +187,10 @@ std::vector<Case> Casts() {
            FromBits(kFloat16, {0x3c00, 0x6800, 0x6802, 0x7c00, 0x8001})),
       Cast(Row({1, 257, 259, -kInf}), FromBits(kBFloat16, {0x3f80, 0x4380, 0x4382, 0xff80})),
       Cast(FromBits(kFloat16, {0x3555, 0x0001, 0x7e00}), Row({0.333251953125, 0x1p-24, kNaN})),
+      BitCast(Row({1, -0.0, 0x1p-149}), Integers(kInt32, {3}, {0x3f800000, INT32_MIN, 1})),
+      BitCast(Integers(kInt16, {1}, {-0x4400}), Of(kFloat16, {1}, {-1})),
+      BitCast(Integers(kUInt8, {2}, {0, 2}), Bools({2}, {0, 1})),
+      BitCast(Integers(kInt4, {3}, {-1, 7, -8}), Integers(kUInt4, {3}, {15, 7, 8})),
   };
   for (int type = 0; type <= static_cast<int>(kUInt4); ++type) {
     cases.push_back(Cast(Row({1, 0, 1}), Of(static_cast<DataType>(type), {3}, {1, 0, 1})));

@@ -8,6 +8,7 @@ std::vector<ErrorCase> ErrorCases() {
       {{"Div", {List({1, 2}), List({1, 0})}}, "division by zero"},
       {{"Div", {Of(kInt32, {1}, {1}), Of(kInt32, {}, {0})}}, "division by zero"},
       {{"Div", {Of(kUInt8, {1}, {1}), Of(kUInt8, {1}, {0})}}, "division by zero"},
+      {{"Rem", {List({1, 2}), List({1, 0})}}, "division by zero"},
       {{"Pow", {List({0}), List({-1})}}, "division by zero"},
       {{"Gather", {Count({3, 2}), List({0, 3})}}, "index 3"},
       {{"Gather", {Count({3, 2}), Of(kInt32, {1}, {-4})}}, "index -4"},

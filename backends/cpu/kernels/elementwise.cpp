@@ -51,6 +51,8 @@ void Unary(const UnaryFunction& function, const Matrix& x, const Destination& y)
       return map([](Vector v) { return -v; });
     case UnaryOp::kSquare:
       return map([](Vector v) { return v * v; });
+    case UnaryOp::kCube:
+      return map([](Vector v) { return v * v * v; });
     case UnaryOp::kExp:
       return map([](Vector v) { return Exp(v); });
     case UnaryOp::kLog:
@@ -59,6 +61,12 @@ void Unary(const UnaryFunction& function, const Matrix& x, const Destination& y)
       return map([](Vector v) { return Sqrt(v); });
     case UnaryOp::kErf:
       return map([](Vector v) { return Erf(v); });
+    case UnaryOp::kSin:
+      return map([](Vector v) { return Sinusoid<false>(v); });
+    case UnaryOp::kCos:
+      return map([](Vector v) { return Sinusoid<true>(v); });
+    case UnaryOp::kAtan:
+      return map([](Vector v) { return Atan(v); });
     case UnaryOp::kFloor:
       return map([](Vector v) { return Floor(v); });
     case UnaryOp::kCeil:

@@ -15,9 +15,13 @@ void SoftmaxRows(const float* x, const Destination& y);
 void SoftmaxColumns(const float* x, const Destination& y);
 void LayerNorm(const float* x, const float* scale, const float* bias, float epsilon, const Destination& y);
 void Reduce(const Reduction& reduction);
+void ArgMax(const Matrix& x, int64_t rows, int64_t columns, int64_t* positions);
 void LstmCell(const float* gates, int64_t hidden, float* c, float* h);
 void Interpolate(const float* x, const LinearTap* taps, float weight, bool accumulate, const Destination& y);
 void Transpose(const float* x, int64_t x_stride, const Destination& y);
+void Widen(HalfType type, const uint16_t* x, float* y, int64_t count);
+void Narrow(HalfType type, const float* x, uint16_t* y, int64_t count);
+void Fourier(const FourierPass& pass);
 
 extern const IntegerKernels kIntegerKernels;
 

@@ -139,6 +139,46 @@ PLAIT_INLINE Vector Floor(Vector x) {
   return Abs(x) < kFirstWithoutFraction ? below : x;
 }
 
+/// sin(x) or cos(x), as plus or minus the sine of the distance to the nearest zero. That is taken in f64, so
+/// that it keeps its digits however large `x` and however small the distance.
+template <bool kIsCosine>
+PLAIT_INLINE Vector Sinusoid(Vector x) {
+  using WideVector = double __attribute__((vector_size(kWidth * sizeof(double))));
+  // pi in two parts. Up to the limit, the product of the first with a count of half turns is exact.
+  constexpr double kPiHigh = 0x1.921fb54p+1;
+  constexpr double kPiLow = 0x1.10b4611a62633p-29;
+  constexpr float kLimit = 0x1p26F;
+  constexpr double kRounder = 0x1.8p52;
+  constexpr double kShift = kIsCosine ? 0.5 : 0;
+  const WideVector wide = __builtin_convertvector(x, WideVector);
+  const WideVector n = (wide * (1 / (kPiHigh + kPiLow)) + kShift + kRounder) - kRounder;
+  const Vector r = __builtin_convertvector(wide - (n - kShift) * kPiHigh - (n - kShift) * kPiLow, Vector);
+  // |r| <= pi / 2
+  const Vector tail = Polynomial(r * r, -0.166666597F, 0.00833306648F, -0.000198096022F, 2.60578054e-06F);
+  const Vector sine = Clip(MulAdd(r * (r * r), tail, r), -1, 1);
+  Vector y =
+      FromBits(BitsOf(sine) ^ (reinterpret_cast<BitVector>(__builtin_convertvector(n, IntVector)) << 31));
+  if (__builtin_expect(FoldLanes<Sum>(Abs(x) > kLimit ? Splat(1) : Vector{}) != 0, false)) {
+    for (int lane = 0; lane < kWidth; ++lane) {
+      if (__builtin_fabsf(x[lane]) > kLimit) {
+        y[lane] = kIsCosine ? __builtin_cosf(x[lane]) : __builtin_sinf(x[lane]);
+      }
+    }
+  }
+  return y;
+}
+
+PLAIT_INLINE Vector Atan(Vector x) {
+  constexpr float kHalfPi = 1.57079633F;
+  const Vector t = Abs(x);
+  const Vector u = t > 1 ? 1 / t : t;
+  // Up to 1.
+  const Vector tail = Polynomial(u * u, -0.333331525F, 0.199937731F, -0.142110556F, 0.106660038F,
+                                 -0.0755221248F, 0.0432118364F, -0.0163679123F, 0.0029206879F);
+  const Vector angle = MulAdd(u * (u * u), tail, u);
+  return WithSignOf(t > 1 ? kHalfPi - angle : angle, x);
+}
+
 PLAIT_INLINE Vector Sigmoid(Vector x) {
   const Vector e = ExpOfNegative(-Abs(x));
   return (x < 0 ? e : Splat(1)) / (1 + e);

@@ -108,7 +108,61 @@ PLAIT_INLINE void SoftmaxOfRow(const float* x, float* y, int64_t length) {
   ForEachVector(length, [&](int64_t i, auto lanes) { lanes.Write(y + i, lanes.Read(y + i) * scale); });
 }
 
+/// Two quick passes beat one that keeps track of positions.
+PLAIT_INLINE int64_t ArgMaxOfRow(const float* x, int64_t length) {
+  constexpr int64_t kPiece = 256;
+  int64_t best = 0;
+  float peak = -kInfinity;
+  for (int64_t first = 0; first < length && !__builtin_isnan(peak); first += kPiece) {
+    const float next = FoldRow<Maximum>(Least(kPiece, length - first),
+                                        [&](int64_t i, auto lanes) { return lanes.Read(x + first + i); });
+    if (!(next <= peak)) {
+      peak = next;
+      best = first;
+    }
+  }
+  while (x[best] != peak && !__builtin_isnan(x[best])) {
+    ++best;
+  }
+  return best;
+}
+
+/// A separate search in each lane.
+template <class Lanes>
+PLAIT_INLINE void ArgMaxOfLanes(const float* x, int64_t length, int64_t stride, Lanes lanes,
+                                int64_t* positions) {
+  Vector peak = lanes.Read(x);
+  IntVector best{};
+  for (int32_t i = 1; i < length; ++i) {
+    const Vector next = lanes.Read(x + i * stride);
+    const IntVector is_better = ~(next <= peak) & (peak <= kInfinity);
+    peak = is_better ? next : peak;
+    best = is_better ? IntVector{} + i : best;
+  }
+  for (int64_t lane = 0; lane < lanes.count; ++lane) {
+    positions[lane] = best[lane];
+  }
+}
+
 }  // namespace
+
+PLAIT_KERNEL void ArgMax(const Matrix& x, int64_t rows, int64_t columns, int64_t* positions) {
+  constexpr int64_t kShortRow = 48;
+  if (x.column_stride == 1 && columns > kShortRow) {
+    for (int64_t row = 0; row < rows; ++row) {
+      positions[row] = ArgMaxOfRow(x.data + row * x.row_stride, columns);
+    }
+    return;
+  }
+  ForEachVector(rows, [&](int64_t row, auto lanes) {
+    const float* first = x.data + row * x.row_stride;
+    if (x.row_stride == 1) {
+      ArgMaxOfLanes(first, columns, x.column_stride, lanes, positions + row);
+    } else {
+      ArgMaxOfLanes(first, columns, x.column_stride, RowLanes{lanes.count, x.row_stride}, positions + row);
+    }
+  });
+}
 
 void Reduce(const Reduction& reduction) {
   switch (reduction.op) {

@@ -22,9 +22,13 @@ extern constexpr Kernels kKernels{
     .softmax_columns = SoftmaxColumns,
     .layer_norm = LayerNorm,
     .reduce = Reduce,
+    .arg_max = ArgMax,
     .lstm_cell = LstmCell,
     .interpolate = Interpolate,
     .transpose = Transpose,
+    .widen = Widen,
+    .narrow = Narrow,
+    .fourier = Fourier,
     .integer = &kIntegerKernels,
 };
 

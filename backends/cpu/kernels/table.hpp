@@ -14,10 +14,14 @@ enum class UnaryOp {
   kAbs,
   kNeg,
   kSquare,
+  kCube,
   kExp,
   kLog,
   kSqrt,
   kErf,
+  kSin,
+  kCos,
+  kAtan,
   kFloor,
   kCeil,
   kClip,
@@ -150,6 +154,28 @@ struct LinearTap {
   float fraction;
 };
 
+enum class HalfType { kFloat16, kBFloat16 };
+
+/// A complex number of magnitude 1, or a factor like it.
+struct Root {
+  float real;
+  float imaginary;
+};
+
+/// One pass of Stockham's transform: x is [radix, groups, run], and y is [groups, radix, run]. Along the
+/// radix, y is the transform of x, with result k of each group turned by root `group * k` of `radix *
+/// groups`.
+struct FourierPass {
+  const float* x;
+  float* y;
+  int64_t imaginary;  ///< How far after its real part a number's imaginary part lies.
+  int64_t radix;      ///< 2, 3, 4, 5 or 7.
+  int64_t groups;
+  int64_t run;
+  const Root* roots;  ///< Root k is `roots[k * root_step]`.
+  int64_t root_step;
+};
+
 struct IntegerKernels;
 
 struct Kernels {
@@ -173,6 +199,8 @@ struct Kernels {
                      const Destination& y);
 
   void (*reduce)(const Reduction& reduction);
+  /// The position of each row's first NaN, or else of its first maximum. `columns` must fit an int32_t.
+  void (*arg_max)(const Matrix& x, int64_t rows, int64_t columns, int64_t* positions);
   /// Updates `c` and writes `h` from one row of gates, before their activations.
   void (*lstm_cell)(const float* gates, int64_t hidden, float* c, float* h);
   /// One tap for each row of `y`. With `accumulate`, adds to what `y` holds.
@@ -180,6 +208,9 @@ struct Kernels {
                       const Destination& y);
   /// y[row, column] = x[column * x_stride + row]. Only moves bits, so it serves any type of this width.
   void (*transpose)(const float* x, int64_t x_stride, const Destination& y);
+  void (*widen)(HalfType type, const uint16_t* x, float* y, int64_t count);
+  void (*narrow)(HalfType type, const float* x, uint16_t* y, int64_t count);
+  void (*fourier)(const FourierPass& pass);
 
   const IntegerKernels* integer;
 };

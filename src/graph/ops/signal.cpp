@@ -1,3 +1,8 @@
+#include "graph/ops/signal.hpp"
+
+#include <algorithm>
+
+#include "core/strides.hpp"
 #include "graph/infer_context.hpp"
 #include "graph/ops/families.hpp"
 
@@ -13,7 +18,9 @@ Dim DftLength(InferContext& context, Dim size, bool from_half) {
   } else if (from_half) {
     length = size.IsKnown() ? Dim(2 * (size.Size() - 1)) : context.Symbols().Affine(size, 2, -2);
   }
-  Require(!length.IsKnown() || length.Size() > 0, "a transform cannot have length {}", length.Size());
+  // The limit keeps the square of a length, and the sizes of tables, from overflowing.
+  Require(!length.IsKnown() || (length.Size() > 0 && length.Size() <= INT32_MAX),
+          "a transform cannot have length {}", length.Size());
   return length;
 }
 
@@ -53,6 +60,16 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+// Without a given length, it is that of the side that is not one-sided.
+DftGeometry::DftGeometry(const WorkingMemDescriptor& tensors)
+    : axis(FromFront(IntAt(tensors.Input(1), 0), tensors.Input(0).shape.Rank())),
+      length(tensors.HasInput(2) ? IntAt(tensors.Input(2), 0)
+                                 : std::max(tensors.Input(0).shape[axis], tensors.Output().shape[axis])),
+      lines(tensors.Output().shape) {
+  lines[axis] = 1;
+  lines[lines.Rank() - 1] = 1;
+}
 
 std::span<const OpDef> SignalOps() {
   return kOps;

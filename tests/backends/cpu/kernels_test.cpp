@@ -1,4 +1,6 @@
 /// The paths and the edges of the kernels that are not products.
+#include <cmath>
+
 #include "backends/cpu/probe.hpp"
 #include "backends/sweeps.hpp"
 #include "support/catch.hpp"
@@ -41,16 +43,56 @@ TEST_CASE("Large tensors are cut into pieces that meet") {
   CheckKernel("resize.linear", {"Resize", resized, {{"mode", "linear"}}});
 }
 
+TEST_CASE("Indexing kernels cut large tensors into pieces that meet") {
+  Random random(1);
+  const auto indices = [&](const Shape& shape) { return random.Uniform(shape, -5, 5, DataType::kInt64); };
+  CheckKernel("gather.indexed",
+              {"GatherElements", {Wholes({3, 5, 4001}), indices({3, 7, 4000})}, {{"axis", 1}}});
+  CheckKernel("gather.indexed", {"GatherND", {Wholes({5, 5, 9001}), indices({3, 3, 2})}});
+  CheckKernel("top_k", {"TopK", {random.Uniform({3, 20001}), List({50})}});
+  CheckKernel("top_k", {"TopK", {Count({2001}), List({3})}});
+  CheckKernel("top_k.arg_max", {"TopK", {random.Uniform({3, 20001}), List({1})}});
+  CheckKernel("top_k.arg_max", {"TopK", {Wholes({2, 21, 1001}), List({1})}, {{"axis", 1}}});
+  CheckKernel("cumulative", {"CumSum", {Wholes({3, 301, 130}), List({1})}});
+  CheckKernel("random", {"Random", {List({70001})}, {{"seed", -5}}});
+  CheckKernel("reduce.columns", {"ReduceSum", {indices({2, 1030, 65}), List({1})}});
+  CheckKernel("scalar", {"Max", {indices({2, 17, 2050}), indices({2, 17, 1})}});
+}
+
+TEST_CASE("The fast transform agrees with the definition at every length") {
+  Random random(1);
+  for (int64_t length = 1; length <= 2100; length += 1 + length / 40 * (length / 40)) {
+    CheckKernel("dft", {"Dft", {random.Uniform({length < 50 ? 17 : 1, length, 2}), List({1})}},
+                kRunTimeWeights, OfSum(2 * length));
+  }
+}
+
+TEST_CASE("Casts of 16-bit floats are exact for every value and every tie") {
+  Array all = Count({1 << 16}).As(DataType::kUInt16);
+  for (const DataType type : {DataType::kFloat16, DataType::kBFloat16}) {
+    all.type = type;
+    CheckKernel("scalar", {"Cast", {all}, {{"to", static_cast<int64_t>(DataType::kFloat32)}}});
+    std::vector<double> near_ties;
+    for (int64_t i = 0; i + 1 < all.shape[0]; ++i) {
+      const auto tie = static_cast<float>((all[i] + all[i + 1]) / 2);
+      near_ties.insert(near_ties.end(),
+                       {all[i], tie, std::nextafter(tie, 0.0F), std::nextafter(tie, 2 * tie)});
+    }
+    CheckKernel("scalar", {"Cast", {Row(near_ties)}, {{"to", static_cast<int64_t>(type)}}});
+  }
+}
+
 TEST_CASE("A long sum keeps its digits") {
   const Array tenths = Count({1 << 20, 2}, 0.1, 0);
   CheckKernel("reduce.rows", {"ReduceMean", {tenths}}, kConstantWeights, {.relative = 1e-5});
   CheckKernel("reduce.columns", {"ReduceMean", {tenths, List({0})}}, kConstantWeights, {.relative = 1e-5});
 }
 
-TEST_CASE("A constant exponent of 2 is a square") {
+TEST_CASE("A constant exponent of 2 or 3 is a product") {
   CheckKernel("unary", {"Pow", {Wholes({21}), F32({1, 1}, {2})}});
   CheckKernel("unary", {"Pow", {Wholes({21}), List({2})}});
-  CheckKernel("binary", {"Pow", {Wholes({21}), Row({3})}});
+  CheckKernel("unary", {"Pow", {Wholes({21}), Row({3})}});
+  CheckKernel("binary", {"Pow", {Wholes({21}), Row({4})}});
   CheckKernel("binary", {"Pow", {Wholes({21, 1}), Row({2, 3})}});
 }
 

@@ -28,6 +28,9 @@ constexpr Function kFunctions[] = {
     {"Exp", [](double x) { return std::exp(x); }, {2e-7, kFlushed}},
     {"Log", [](double x) { return std::log(x); }, {3e-7}},
     {"Sqrt", [](double x) { return std::sqrt(x); }, {6e-8}},
+    {"Sin", [](double x) { return std::sin(x); }, {2e-7}},
+    {"Cos", [](double x) { return std::cos(x); }, {2e-7}},
+    {"Atan", [](double x) { return std::atan(x); }, {2e-7}},
     {"Floor", [](double x) { return std::floor(x); }, {}},
     {"Ceil", [](double x) { return std::ceil(x); }, {}},
     {"Sigmoid", Sigmoid, {3e-7, kFlushed}},
@@ -48,6 +51,10 @@ Array Arguments() {
   }
   for (int step = -50000; step <= 50000; ++step) {
     values.push_back(step / 5000.0);
+  }
+  // The floats nearest to the zeros of the sine and the cosine.
+  for (int64_t quarters = 1; quarters < 100'000'000; quarters += 1 + quarters / 1000) {
+    values.push_back(static_cast<double>(quarters) * std::numbers::pi / 2);
   }
   return Row(values);
 }

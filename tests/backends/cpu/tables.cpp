@@ -1,7 +1,7 @@
 #include "backends/cpu/tables.hpp"
 
 #include <algorithm>
-#include <array>
+#include <type_traits>
 
 #include "backends/cpu/backend.hpp"
 #include "backends/cpu/kernels/table.hpp"
@@ -14,9 +14,44 @@ extern const Kernels kKernels;
 namespace plait::test {
 namespace {
 
-bool IsCommon(DataType type) {
-  using enum DataType;
-  return type == kFloat32 || type == kInt64 || type == kInt32 || type == kUInt8 || type == kBool;
+using enum DataType;
+
+template <class T>
+bool IsOneOf(T value, std::initializer_list<std::type_identity_t<T>> choices) {
+  return std::find(choices.begin(), choices.end(), value) != choices.end();
+}
+
+bool MustTakeCast(DataType from, DataType to) {
+  const auto is_rare = [](DataType type) { return IsOneOf(type, {kUInt64, kInt4, kUInt4}); };
+  const bool rounds_twice = (to == kFloat16 && from == kFloat64) ||
+                            (to == kBFloat16 && IsOneOf(from, {kFloat64, kInt64, kInt32, kUInt32}));
+  return !is_rare(from) && !is_rare(to) && !rounds_twice;
+}
+
+bool MovesOnly(const Node& node) {
+  const auto is = [&](std::string_view name, const char* value) {
+    return node.attributes.Find(name) == nullptr || node.attributes.String(name) == value;
+  };
+  return IsOneOf(node.op, {"Concat", "Gather", "GatherElements", "GatherND", "Pad", "Where"}) ||
+         (node.op == "Resize" && is("mode", "nearest")) ||
+         (node.op.starts_with("Scatter") && is("reduction", "none"));
+}
+
+/// The types besides f32.
+bool MustTakeType(std::string_view op, DataType type) {
+  if (IsOneOf(op, {"Abs", "Neg", "Relu", "Add", "Sub", "Mul", "Div", "Rem", "Min", "Max"})) {
+    return IsOneOf(type, {kFloat64, kInt64, kInt32, kInt8, kUInt8});
+  }
+  if (IsOneOf(op, {"Equal", "Less", "LessOrEqual"})) {
+    return IsOneOf(type, {kFloat64, kInt64, kInt32, kInt8, kUInt8, kBool});
+  }
+  if (IsOneOf(op, {"ReduceSum", "ReduceProd", "ReduceMin", "ReduceMax", "TopK", "NonZero"})) {
+    return IsOneOf(type, {kInt64, kInt32, kUInt8}) || (op == "NonZero" && type == kBool);
+  }
+  if (IsOneOf(op, {"Range", "CumSum", "CumProd", "ScatterElements", "ScatterND"})) {
+    return IsOneOf(type, {kInt64, kInt32});
+  }
+  return IsOneOf(op, {"Not", "And", "Or", "Xor", "Random"}) && BitsOf(type) >= 8;
 }
 
 bool MustTake(const Node& node, const Variant& variant) {
@@ -26,31 +61,17 @@ bool MustTake(const Node& node, const Variant& variant) {
       return *answer;
     }
   }
-  constexpr auto kMovement = std::to_array<std::string_view>({"Concat", "Gather", "Pad", "Resize"});
-  constexpr auto kOfCommonTypes =
-      std::to_array<std::string_view>({"Equal", "Less", "LessOrEqual", "Where", "Not", "And", "Or", "Xor"});
-  constexpr auto kOfIntegers = std::to_array<std::string_view>({"Add", "Sub", "Mul"});
-  constexpr auto kLeftToRef = std::to_array<std::string_view>({"Range", "NonZero"});
-  const auto is_one_of = [&](const auto& ops) {
-    return std::find(ops.begin(), ops.end(), node.op) != ops.end();
-  };
-  const DataType type = node.inputs[0]->type;
-  const AttributeValue* mode = node.attributes.Find("mode");
-  const bool is_linear = mode != nullptr && *mode == AttributeValue("linear");
-  if (node.op == kCopy || (is_one_of(kMovement) && !is_linear && BitsOf(type) % 8 == 0)) {
+  const DataType type = node.inputs[node.op == "Where" ? 1 : 0]->type;
+  if (node.op == kCopy || (MovesOnly(node) && BitsOf(type) >= 8)) {
     return true;
-  }
-  if (is_one_of(kOfCommonTypes)) {
-    return IsCommon(node.inputs.back()->type);
   }
   if (node.op == "Cast") {
-    return IsCommon(type) && IsCommon(static_cast<DataType>(node.attributes.Int("to")));
+    return MustTakeCast(type, static_cast<DataType>(node.attributes.Int("to")));
   }
-  if (is_one_of(kOfIntegers) && (type == DataType::kInt64 || type == DataType::kInt32)) {
-    return true;
+  if (type != kFloat32) {
+    return MustTakeType(node.op, type);
   }
-  return type == DataType::kFloat32 && !is_one_of(kLeftToRef) &&
-         (node.op != "Pow" || node.inputs[1]->type == type);
+  return !IsOneOf(node.op, {"BitCast", "Det"}) && (node.op != "Pow" || node.inputs[1]->type == type);
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "core/element.hpp"
-#include "formats/onnx/importer.hpp"
 #include "formats/onnx/tensor.hpp"
 
 namespace plait::onnx {
@@ -71,9 +70,12 @@ Value TruePositions(Node& node, Value mask) {
   return node.Op("NonZero", {mask, node.AsScalar(node.Op("ReduceSum", {node.Cast(mask, DataType::kInt64)}))});
 }
 
+Value AlikeExceptAlong(Node& node, Value x, Value model, int64_t axis) {
+  return node.Concat({node.Cast(node.Slice(model, axis, 0, 0), node.ElementOf(x)), x}, axis);
+}
+
 Values TopK(Node& node, Value x, Value count, int64_t axis, bool largest) {
-  return node.GetImporter().Builder().Node("TopK", {x, count},
-                                           {{"axis", axis}, {"largest", int64_t{largest}}}, node.Name());
+  return node.MultiOp("TopK", {x, count}, {{"axis", axis}, {"largest", int64_t{largest}}});
 }
 
 DataType TypeAttribute(Node& node, std::string_view name, DataType fallback) {

@@ -17,6 +17,8 @@ Value Modulo(Node& node, Value a, Value b);
 
 /// i64[rank, count]: where a bool tensor is true. Its size depends on data.
 Value TruePositions(Node& node, Value mask);
+/// `x`, or an error unless it has the sizes of `model` on all other axes than this.
+Value AlikeExceptAlong(Node& node, Value x, Value model, int64_t axis);
 /// The values and their positions.
 Values TopK(Node& node, Value x, Value count, int64_t axis, bool largest);
 

@@ -34,11 +34,11 @@ Values ScatterElements(Node& node) {
 
 Values TensorScatter(Node& node) {
   const Value cache = node.Input(0);
-  const Value update = node.Input(1);
   const int64_t axis = node.Int("axis", -2);
   if (axis == 0 || node.RankOf(cache) == -axis) {
     Fail(kMalformed, "axis {} is the batch axis", axis);
   }
+  const Value update = AlikeExceptAlong(node, node.Input(1), cache, axis);
   Value positions = node.AlongAxis(node.Iota(node.Extent(update, axis)), update, axis);
   if (const Value offsets = node.OptionalInput(2)) {
     positions = node.Op("Add", {positions, node.AlongAxis(offsets, update, 0)});

@@ -17,8 +17,8 @@ Value Loss(Node& node, Value log_probabilities) {
           : node.Op("Less", {targets, targets});
   // An ignored target need not be a class.
   const Value classes = node.Op("Where", {is_ignored, node.Like(0, targets), targets});
-  const Value picked =
-      node.Op("GatherElements", {log_probabilities, node.Unsqueeze(classes, 1)}, {{"axis", 1}});
+  const Value indices = AlikeExceptAlong(node, node.Unsqueeze(classes, 1), log_probabilities, 1);
+  const Value picked = node.Op("GatherElements", {log_probabilities, indices}, {{"axis", 1}});
   const Value table = node.OptionalInput(2);
   const Value weights = table ? node.Op("Gather", {node.Widen(table), classes}) : node.Like(1, zero);
   const auto unless_ignored = [&](Value x) { return node.Op("Where", {is_ignored, zero, x}); };

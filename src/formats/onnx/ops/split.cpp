@@ -56,15 +56,20 @@ Value CheckedStart(Node& node, Value total, Value length) {
   const Value zero = node.List({0});
   const std::optional<IntList> known_total = node.IntsOf(total);
   const std::optional<IntList> known_length = node.IntsOf(length);
+  // Any difference is an index out of range, which fails the run.
   if (!known_total || !known_length) {
-    // Any difference is an index out of range, which fails the run.
     return node.Op("Gather", {zero, node.Op("Abs", {node.Op("Sub", {total, length})})});
   }
-  if (known_total != known_length) {
+  if (known_total == known_length) {
+    return zero;
+  }
+  // The builder refuses this at once, except in a nested graph, which may never run.
+  try {
+    return node.Op("Gather", {zero, node.List({1})});
+  } catch (const Error& /*error*/) {
     Fail(kMalformed, "its parts add up to {}, and the axis has size {}", known_total->at(0),
          known_length->at(0));
   }
-  return zero;
 }
 
 }  // namespace
