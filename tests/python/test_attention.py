@@ -50,6 +50,25 @@ def test_padded_keys_and_a_short_mask(mask):
     check_node("Attention", inputs, atol=1e-5)
 
 
+@pytest.mark.parametrize("is_float", [False, True])
+@pytest.mark.parametrize("kv_heads", [1, 2])
+def test_a_query_without_a_key_gives_zeros(is_float, kv_heads):
+    # As in ONNX Runtime and PyTorch. onnx.reference gives NaN, which a batch that is padded on the left would
+    # pass on to its real tokens.
+    mask = np.array([[False, False, True], [True, True, True]]).reshape(2, 1, 1, 3).repeat(3, 2)
+    mask = np.where(mask, np.float32(0), -np.inf) if is_float else mask
+    k, past = normal(2, kv_heads, 3, 4), normal(2, kv_heads, 0, 4)
+    attributes = {"is_causal": 1, "qk_matmul_output_mode": 3}
+    inputs = [normal(2, 2, 3, 4), k, k, mask, past, past]
+    check_node("Attention", inputs, attributes, outputs=4, oracle=run_onnxruntime, atol=1e-5)
+
+
+def test_the_memory_of_linear_attention_is_known_in_advance():
+    attributes = {"update_rule": "linear", "q_num_heads": 2, "kv_num_heads": 2}
+    model, _ = node_model("LinearAttention", [normal(1, 90, 8)] * 3, attributes, outputs=2, opset=27)
+    assert plait.load(model.SerializeToString()).create_handle().required_memory().data_dependent_node is None
+
+
 def test_attention_to_nothing_from_nothing():
     q, k, v = normal(2, 0, 8), normal(2, 3, 4), normal(2, 3, 6)
     check_node("Attention", [q, k, v], {"q_num_heads": 4, "kv_num_heads": 2}, oracle=[normal(2, 0, 12)])
@@ -120,7 +139,7 @@ ROWS = normal(1, 3, 8)
         ("Attention", [HEADS, HEADS, HEADS, normal(3, 5)], {}, "3 and 5 do not broadcast"),
         ("Attention", [HEADS] * 3, {"qk_matmul_output_mode": 4}, "qk_matmul_output_mode"),
         ("RotaryEmbedding", [HEADS, normal(3, 2), normal(3, 2), np.array([[0, 1, 3]])], {}, "index 3"),
-        ("RotaryEmbedding", [HEADS, normal(1, 3, 1), normal(1, 3, 1)], {}, "RotaryEmbedding"),
+        ("RotaryEmbedding", [HEADS, normal(1, 3, 1), normal(1, 3, 1)], {}, "one column for each pair"),
         ("LinearAttention", [ROWS] * 3, {"q_num_heads": 2, "kv_num_heads": 2}, "decay and beta"),
     ],
 )

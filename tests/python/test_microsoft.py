@@ -237,6 +237,52 @@ def test_the_later_inputs_of_group_query_attention(tokens, slots, lengths):
     check("GroupQueryAttention", inputs, GROUPED | {"do_rotary": 1}, outputs=3)
 
 
+def test_the_memory_of_group_query_attention_does_not_depend_on_the_lengths_of_its_items():
+    model, feed = node_model(
+        "GroupQueryAttention", grouped_inputs(1, 9, [4, 6]), GROUPED, outputs=3, domain=DOMAIN
+    )
+    # Models take the total length from a shape.
+    model.graph.initializer.append(numpy_helper.from_array(feed["x6"], "x6"))
+    assert plait.load(model.SerializeToString()).create_handle().required_memory().data_dependent_node is None
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "outputs"),
+    [
+        ("FastGelu", [X, normal(8)], {}, 1),
+        ("SkipLayerNormalization", [X, X * 300, normal(8), normal(8), normal(8)], {}, 1),
+        ("SkipSimplifiedLayerNormalization", [X, X * 300, normal(8)], {}, 1),
+        ("Attention", [X, normal(8, 24) / 8, normal(24), int32([3, 2])], {"num_heads": 2}, 1),
+        (
+            "MultiHeadAttention",
+            [X, X, X, None, None, normal(1, 2, 3, 3)],
+            {"num_heads": 2, "unidirectional": 1},
+            3,
+        ),
+        (
+            "GroupQueryAttention",
+            [*grouped_inputs(1, 5, [6, 3]), normal(9, 8) / 2, normal(9, 8) / 2],
+            GROUPED | {"do_rotary": 1},
+            3,
+        ),
+        (
+            "MatMulNBits",
+            [normal(3, 16), integers((5, 1, 8), np.uint8), scales(5), None, None, normal(5)],
+            {"K": 16, "N": 5, "block_size": 16},
+            1,
+        ),
+    ],
+)
+def test_half_precision(op, inputs, attributes, outputs):
+    def convert(values, old, new):
+        return [x.astype(new) if x is not None and x.dtype == old else x for x in values]
+
+    halves = convert(inputs, np.float32, np.float16)
+    wide = node_model(op, convert(halves, np.float16, np.float32), attributes, outputs=outputs, domain=DOMAIN)
+    expected = convert(run_onnxruntime(*wide), np.float32, np.float16)
+    check(op, halves, attributes, outputs=outputs, oracle=expected, rtol=2**-8, atol=2**-8)
+
+
 def test_a_prompt_that_is_padded_on_the_right():
     model, feed = node_model(
         "GroupQueryAttention", grouped_inputs(4, 0, [4, 2]), GROUPED, outputs=3, domain=DOMAIN
@@ -286,6 +332,16 @@ def test_matmul_bnb4(quant_type, depth, columns):
     count = depth * columns
     inputs = [normal(2, 3, depth), integers(-(-count // 2), np.uint8), scales(-(-count // 16)) * 50]
     check("MatMulBnb4", inputs, {"K": depth, "N": columns, "block_size": 16, "quant_type": quant_type})
+
+
+@pytest.mark.parametrize("op", ["MatMulNBits", "MatMulBnb4"])
+def test_large_weights_are_dequantized_at_load(op):
+    shape, more = ((512, 16, 16), {}) if op == "MatMulNBits" else (2**17, {"quant_type": 1})
+    inputs = [normal(1, 512), integers(shape, np.uint8), scales(512 * 16)]
+    attributes = {"K": 512, "N": 512, "block_size": 32, **more}
+    model, _ = node_model(op, inputs, attributes, domain=DOMAIN, form="constants")
+    (product,) = plait.load(model.SerializeToString()).workloads
+    assert product.kernel.startswith("matmul.packed")
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
@@ -432,7 +488,7 @@ PROJECTION = [X, normal(8, 24), normal(24)]
     [
         ("Attention", PROJECTION, {"num_heads": 2, "do_rotary": 1}, "do_rotary 1 is not supported"),
         ("Attention", PROJECTION, {"num_heads": 2, "qkv_hidden_sizes": [8, 8, 4]}, "qkv_hidden_sizes"),
-        ("Attention", [*PROJECTION, int32([1, 2, 3])], {"num_heads": 2}, "3 and 2"),
+        ("Attention", [*PROJECTION, int32([1, 2, 3])], {"num_heads": 2}, "2 batch or 3 batch"),
         ("Attention", [*PROJECTION, np.ones((2, 1, 3, 3), np.int32)], {"num_heads": 2}, "a mask of"),
         ("GroupQueryAttention", grouped_inputs(1, 3, [6]), GROUPED, "index 5"),
         (
@@ -440,6 +496,12 @@ PROJECTION = [X, normal(8, 24), normal(24)]
             grouped_inputs(1, 3, [4]),
             GROUPED | {"k_quant_type": "PER_TENSOR"},
             "k_quant_type",
+        ),
+        (
+            "GroupQueryAttention",
+            [normal(1, 2, 64), *grouped_inputs(1, 3, [5])[1:]],
+            GROUPED,
+            "same number of tokens",
         ),
         ("FusedConv", IMAGE, {"group": 2, "activation": "Clip"}, "needs 2 parameters"),
         ("FusedGemm", GEMM, {"transB": 1, "activation": "Cosine"}, "Cosine"),

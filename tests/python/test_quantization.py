@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from oracles import (
     BACKENDS,
     assert_same,
@@ -11,6 +11,7 @@ from oracles import (
     declare,
     make_model,
     node_model,
+    parse,
     run_onnxruntime,
     run_plait,
     run_reference,
@@ -212,8 +213,35 @@ def test_a_linear_resize_interpolates_in_reals_and_then_rounds():
     assert_same(run_plait(model, {"x": x}), [np.array([0, 1, 2, 3], np.uint8)])
 
 
-@pytest.mark.parametrize("scale_shape", [(), (4,), (2, 1, 1)])
-def test_a_scaled_cast_of_integers_keeps_its_bits_and_its_broadcasting(scale_shape):
+def operators_of(model):
+    workloads = plait.load(model.SerializeToString()).workloads
+    assert all(workload.backend != "ref" for workload in workloads)
+    return [workload.op for workload in workloads]
+
+
+def test_a_quantized_cnn_transposes_only_at_its_ends():
+    model = parse(
+        """cnn (float[1, 16, 8, 8] x) => (y) {
+            a = QuantizeLinear(x, s, z)
+            b = QLinearConv<pads = [1, 1, 1, 1]>(a, s, z, w, s, wz, s, z)
+            c = MaxPool<kernel_shape = [2, 2]>(b)
+            d = com.microsoft.QLinearAdd(c, s, z, c, s, z, s, z)
+            e = DequantizeLinear(d, per_channel)
+            filters = DequantizeLinear<axis = 0>(w, per_channel)
+            f = Conv(e, filters)
+            g, scale, zero = DynamicQuantizeLinear(f)
+            y = ConvInteger(g, w, zero)
+        }"""
+    )
+    constants = {"s": scales(()), "z": np.uint8(9), "w": integers((16, 16, 3, 3), np.int8), "wz": np.int8(0)}
+    for name, value in {**constants, "per_channel": scales(16)}.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    # The minimum and the maximum of the dynamic range are each put back in order, as one element.
+    assert operators_of(model).count("Transpose") == 4
+
+
+@pytest.mark.parametrize(("scale_shape", "is_fused"), [((), True), ((4,), True), ((2, 1, 1), False)])
+def test_a_scaled_cast_of_integers_is_one_dequantize(scale_shape, is_fused):
     nodes = [
         helper.make_node("Cast", ["x"], ["reals"], to=TensorProto.FLOAT),
         helper.make_node("Mul", ["scale", "reals"], ["y"]),
@@ -221,6 +249,7 @@ def test_a_scaled_cast_of_integers_keeps_its_bits_and_its_broadcasting(scale_sha
     feed = {"x": integers((3, 4), np.int32), "scale": scales(scale_shape)}
     model = make_model(nodes, [declare(*item) for item in feed.items()], ["y"])
     assert_same(run_plait(model, feed), run_reference(model, feed), 0, 0)
+    assert operators_of(model) == (["Dequantize"] if is_fused else ["Cast", "Mul"])
 
 
 U8 = np.zeros((4, 4), np.uint8)

@@ -4,8 +4,10 @@
 #include <array>
 #include <cmath>
 
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "formats/onnx/ops/operators.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 #include "formats/onnx/tensor.hpp"
 
 namespace plait::onnx {
@@ -50,6 +52,17 @@ Value ScaleOf(Node& node, Value q, double scale) {
   return node.Op("Div", {node.Like(1, q), node.Op("Sqrt", {size})});
 }
 
+/// The biases are summed before they meet the scores, since they are often much smaller.
+Value SumOf(Node& node, const Values& biases, DataType type) {
+  Value sum;
+  for (const Value bias : biases) {
+    if (bias) {
+      sum = sum ? node.Op("Add", {sum, node.Cast(bias, type)}) : node.Cast(bias, type);
+    }
+  }
+  return sum;
+}
+
 Value WeightsOf(Node& node, Value scores, const AttentionOptions& options) {
   const DataType type = node.ElementOf(scores);
   if (!options.sink) {
@@ -78,7 +91,10 @@ Value InHeads(Node& node, Value x, std::string_view attribute) {
 Value MaskBias(Node& node, Value mask, Value k, DataType type) {
   const Value bias =
       node.ElementOf(mask) == DataType::kBool ? BiasOf(node, mask, kMaskedOut, type) : node.Cast(mask, type);
-  if (node.Opset() < 24 || node.RankOf(mask) == 0 || IsSameSize(node, mask, 1, k, 2)) {
+  if (node.RankOf(mask) == 0) {
+    return node.Unsqueeze(bias, 0);
+  }
+  if (node.Opset() < 24 || IsSameSize(node, mask, 1, k, 2)) {
     return bias;
   }
   const Value zero = node.List({0});
@@ -117,8 +133,10 @@ Values Attention(Node& node) {
       AfterPast(node, node.OptionalInput(kPastKey), InHeads(node, node.Input(kKey), "kv_num_heads"));
   const Value v =
       AfterPast(node, node.OptionalInput(kPastValue), InHeads(node, node.Input(kValue), "kv_num_heads"));
-  AttentionOptions options{
-      .scale = node.Float("scale", 0), .softcap = node.Float("softcap", 0), .biases = BiasesOf(node, q, k)};
+  AttentionOptions options{.scale = node.Float("scale", 0),
+                           .softcap = node.Float("softcap", 0),
+                           .biases = BiasesOf(node, q, k),
+                           .may_mask_all = node.OptionalInput(kMask) || node.OptionalInput(kKeyLengths)};
   if (node.Has("scale") && options.scale == 0) {
     q = node.Op("Mul", {q, node.Like(0, q)});  // Here a scale of 0 means just that.
   }
@@ -196,10 +214,8 @@ Value SplitHeads(Node& node, Value x, int64_t heads) {
 }
 
 Value MergeHeads(Node& node, Value x) {
-  const std::optional<int64_t> heads = node.SizeOf(x, kHeads);
-  const std::optional<int64_t> size = node.SizeOf(x, kHeadSize);
-  const Value width = heads && size ? node.List({*heads * *size})
-                                    : node.Op("Mul", {node.Extent(x, kHeads), node.Extent(x, kHeadSize)});
+  const Value width =
+      OnSizes(node, "Mul", node.Extent(x, kHeads), node.Extent(x, kHeadSize), CheckedMultiply<int64_t>);
   return node.Op("Reshape", {node.Transpose(x, {0, 2, 1, 3}), node.Concat({node.List({0, 0}), width})});
 }
 
@@ -232,30 +248,36 @@ AttentionStages Attend(Node& node, Value q, Value k, Value v, const AttentionOpt
     const Value cap = node.Scalar(options.softcap, type);
     stages.capped = node.Op("Mul", {node.Op("Tanh", {node.Op("Div", {stages.products, cap})}), cap});
   }
-  // The biases are summed first, since they are often much smaller than the scores.
-  Value sum;
-  for (const Value bias : options.biases) {
-    if (bias) {
-      sum = sum ? node.Op("Add", {sum, node.Cast(bias, type)}) : node.Cast(bias, type);
-    }
+  const Value bias = SumOf(node, options.biases, type);
+  stages.biased = bias ? node.Op("Add", {stages.capped, bias}) : stages.capped;
+  if (!bias || !options.may_mask_all) {
+    stages.weights = WeightsOf(node, stages.biased, options);
+    stages.output = GroupedProduct(node, stages.weights, node.Cast(v, type));
+    return stages;
   }
-  stages.biased = sum ? node.Op("Add", {stages.capped, sum}) : stages.capped;
-  stages.weights = WeightsOf(node, stages.biased, options);
-  stages.output = GroupedProduct(node, stages.weights, node.Cast(v, type));
+  // The softmax of a row that is all masked is NaN, which the next layer would spread to every token. Such a
+  // row is unmasked here, and its result is cleared.
+  const Value masked = node.Scalar(kMaskedOut, type);
+  const Value has_key = node.Op("Less", {masked, node.Op("ReduceMax", {bias, node.List({-1})})});
+  const Value opened = node.Op("Max", {bias, node.Op("Where", {has_key, masked, node.Scalar(0, type)})});
+  const Value weights = WeightsOf(node, node.Op("Add", {stages.capped, opened}), options);
+  const Value factor = node.Cast(has_key, type);
+  stages.weights = node.Op("Mul", {weights, factor});
+  stages.output = node.Op("Mul", {GroupedProduct(node, weights, node.Cast(v, type)), factor});
   return stages;
 }
 
 Value Rotate(Node& node, Value x, Value cos, Value sin, Value pairs, bool is_interleaved) {
   const Value wide = node.Widen(x);
   const auto for_all_heads = [&](Value table) {
-    // The Reshape only checks, or a table of one column would broadcast.
-    const Value checked = node.Op("Reshape", {table, node.Concat({node.List({0, 0}), pairs})});
+    const Value checked =
+        Require(node, table, node.Op("Equal", {node.Extent(table, 2), pairs}),
+                "the tables of cosines and sines must have one column for each pair that is turned");
     return node.Unsqueeze(node.Cast(checked, node.ElementOf(wide)), kHeads);
   };
   cos = for_all_heads(cos);
   sin = for_all_heads(sin);
-  const std::optional<IntList> known = node.IntsOf(pairs);
-  const Value end = known ? node.List({2 * known->front()}) : node.Op("Add", {pairs, pairs});
+  const Value end = AddSizes(node, pairs, pairs);
   const auto part = [&](Value start, Value stop) {
     return node.Op("Slice", {wide, start, stop, node.List({kHeadSize}), node.List({is_interleaved ? 2 : 1})});
   };
@@ -267,7 +289,7 @@ Value Rotate(Node& node, Value x, Value cos, Value sin, Value pairs, bool is_int
     const Value zipped = node.Concat({node.Unsqueeze(parts[0], -1), node.Unsqueeze(parts[1], -1)}, -1);
     parts = {node.Op("Reshape", {zipped, node.Concat({node.List({0, 0, 0}), end})})};
   }
-  if (!known || node.SizeOf(x, kHeadSize) != 2 * known->front()) {
+  if (!node.IntsOf(end) || node.IntsOf(end) != node.IntsOf(node.Extent(x, kHeadSize))) {
     parts.push_back(Between(node, wide, kHeadSize, end, node.List({kToEnd})));
   }
   return node.Cast(parts.size() > 1 ? node.Concat(parts, kHeadSize) : parts[0], node.ElementOf(x));

@@ -41,6 +41,8 @@ struct AttentionOptions {
   /// [heads] or a scalar: the score of a further key, which has no value.
   Value sink;
   std::optional<DataType> softmax_type;
+  /// Whether the biases may leave a query without a key. Its output is then zeros.
+  bool may_mask_all = false;
 };
 
 /// All but the output are [batch, heads, queries, keys]. Half-precision floats have become f32.

@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "formats/onnx/ops/microsoft/families.hpp"
 #include "formats/onnx/ops/quantization.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 
 namespace plait::onnx::microsoft {
 namespace {
@@ -17,13 +18,13 @@ constexpr auto kMalformed = ErrorCode::kMalformedModel;
 /// 3 * batch + 2 offsets that only repeat the ends.
 Value KeepsByBounds(Node& node, Value bounds, Value batch, Value keys) {
   const Value length = node.Extent(bounds, 0);
-  const Value twice = node.Op("Add", {batch, batch});
-  const Value has_starts = node.Op("Equal", {length, twice});
-  const Value has_offsets =
-      node.Op("Equal", {length, node.Op("Add", {node.Op("Add", {twice, batch}), node.List({2})})});
-  // The Reshape fails for any other length.
+  const Value twice = AddSizes(node, batch, batch);
+  const auto has = [&](Value elements) { return node.Op("Equal", {length, elements}); };
+  const Value has_starts = has(twice);
+  const Value has_offsets = has(AddSizes(node, AddSizes(node, twice, batch), node.List({2})));
   const Value checked =
-      node.Reshape(bounds, node.Op("Where", {node.Op("Or", {has_starts, has_offsets}), length, batch}));
+      Require(node, bounds, node.Op("Or", {has(batch), node.Op("Or", {has_starts, has_offsets})}),
+              "a mask with one axis must have batch, 2 batch or 3 batch + 2 elements");
   const Value given = Between(node, checked, 0, node.List({0}), node.Op("Where", {has_starts, twice, batch}));
   const Value all = node.Concat({given, node.Op("Expand", {node.Like(0, bounds), batch})});
   const Value before_start = IsBefore(node, keys, Between(node, all, 0, batch, twice));
@@ -82,8 +83,7 @@ std::array<Value, 3> Thirds(Node& node, Value x) {
   const IntList sizes = node.Ints("qkv_hidden_sizes");
   if (sizes.empty()) {
     const Value third = PartOfRow(node, x, 3);
-    const std::optional<IntList> known = node.IntsOf(third);
-    const Value two_thirds = known ? node.List({2 * known->front()}) : node.Op("Add", {third, third});
+    const Value two_thirds = AddSizes(node, third, third);
     return {Between(node, x, -1, node.List({0}), third), Between(node, x, -1, third, two_thirds),
             Between(node, x, -1, two_thirds, node.List({kToEnd}))};
   }
@@ -153,7 +153,7 @@ std::array<Value, 3> UnpackHeads(Node& node) {
     }
   }
   const Value width = node.Extent(parts[0], -1);
-  const std::array bounds = {node.List({0}), width, node.Op("Add", {width, width}), node.List({kToEnd})};
+  const std::array bounds = {node.List({0}), width, AddSizes(node, width, width), node.List({kToEnd})};
   for (size_t index = 0; index < parts.size(); ++index) {
     // Keys and values that come in heads are from a cache, and have their bias already.
     if (index == 0 || KnownRank(node, parts[index]) != 4) {
@@ -168,6 +168,9 @@ Values MultiHeadAttention(Node& node) {
   enum : size_t { kMask = 4, kAttentionBias, kPastKey, kPastValue };
   const std::array<Value, 3> parts = UnpackHeads(node);
   const Value past = node.OptionalInput(kPastKey);
+  if (!past != !node.OptionalInput(kPastValue)) {
+    Fail(kMalformed, "it has only one of past_key and past_value");
+  }
   const Operands in{parts[0],
                     AfterPast(node, past, parts[1]),
                     AfterPast(node, node.OptionalInput(kPastValue), parts[2]),
@@ -195,7 +198,7 @@ Values RotaryEmbedding(Node& node) {
   if (!is_in_heads && has_heads) {
     x = SplitHeads(node, input, Count(node, "num_heads"));
   } else if (!is_in_heads) {
-    const Value size = node.Op("Add", {pairs, pairs});
+    const Value size = AddSizes(node, pairs, pairs);
     const Value shape = node.Concat({node.List({0, 0}), node.Op("Div", {node.Extent(input, 2), size}), size});
     x = node.Transpose(node.Op("Reshape", {input, shape}), {0, 2, 1, 3});
   }

@@ -1,8 +1,10 @@
 // Causal attention over a cache of which each item of the batch has filled a part of its own.
 #include <array>
 
+#include "core/fail.hpp"
 #include "formats/onnx/ops/attention.hpp"
 #include "formats/onnx/ops/microsoft/families.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 
 namespace plait::onnx::microsoft {
 namespace {
@@ -60,8 +62,9 @@ class Translation {
     const Value one = node_.List({1});
     const Value start = node_.Op("Sub", {node_.Op("Add", {last, one}), tokens_});
     const Value zero = node_.List({0});
-    // The Gather changes nothing, but fails for a start that lies past the cache or the total length.
     const Value latest = node_.Op("Min", {cached_, node_.Op("Sub", {total_, tokens_})});
+    // The Gather changes nothing, but fails for a start that lies past the cache or the total length. Require
+    // would make the plan depend on the data.
     return node_.Op("Gather", {node_.Iota(node_.Op("Add", {latest, one})),
                                node_.Op("Where", {node_.Op("Less", {start, zero}), zero, start})});
   }
@@ -117,9 +120,16 @@ class Translation {
   Value Present(Value past, Value x, Value sources) {
     const Value row =
         node_.Concat({node_.Extent(x, 0), node_.Extent(x, 1), node_.List({1}), node_.Extent(x, 3)});
-    Values parts = {x, node_.Op("Expand", {node_.Like(0, x), row})};
+    // The rows are found by these lengths, so others would be misread in silence.
+    const auto with_length = [&](Value part, Value length, const char* message) {
+      return Require(node_, part, node_.Op("Equal", {node_.Extent(part, 2), length}), message);
+    };
+    Values parts = {
+        with_length(x, tokens_, "the query, the key and the value must have the same number of tokens"),
+        node_.Op("Expand", {node_.Like(0, x), row})};
     if (past) {
-      parts.insert(parts.begin(), past);
+      parts.insert(parts.begin(),
+                   with_length(past, cached_, "past_key and past_value must have the same length"));
     }
     return node_.Op("Gather", {node_.Op("Flatten", {node_.Concat(parts, 2)}, {{"axis", 3}}), sources});
   }
@@ -156,6 +166,10 @@ class Translation {
 }  // namespace
 
 Values GroupQueryAttention(Node& node) {
+  const Value past = node.OptionalInput(kPastKey);
+  if (!past != !node.OptionalInput(kPastValue)) {
+    Fail(ErrorCode::kMalformedModel, "it has only one of past_key and past_value");
+  }
   node.Only("qk_output", 0);
   node.Only("sliding_window_cache", 0);
   node.Choice("k_quant_type", {"NONE"});

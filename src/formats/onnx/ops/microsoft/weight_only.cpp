@@ -83,9 +83,12 @@ Values MatMulNBits(Node& node) {
   const int64_t columns = Count(node, "N");
   const int64_t block = Count(node, "block_size");
   const int64_t blocks = DivideUp(depth, block);
-  const auto by_block = [&](Value x) { return node.Reshape(x, node.List({columns, blocks, 1})); };
+  // The columns come last before anything is widened, so that folding holds one copy in f32 and not two.
+  const auto by_block = [&](Value x, int64_t length = 1) {
+    return node.Transpose(node.Reshape(x, node.List({columns, blocks, length})), {1, 2, 0});
+  };
 
-  Quantized b{node.Reshape(Elements(node, node.Input(kB), bits), node.List({columns, blocks, block})),
+  Quantized b{by_block(Elements(node, node.Input(kB), bits), block),
               by_block(node.Cast(node.Input(kScales), kFloat32)), DefaultZeroPoint(node, bits)};
   const Value zero_points = node.OptionalInput(kZeroPoints);
   Value weights;
@@ -102,9 +105,9 @@ Values MatMulNBits(Node& node) {
     }
     weights = Dequantize(node, b);
   }
-  const Value rows = node.Slice(node.Reshape(weights, node.List({columns, blocks * block})), 1, 0, depth);
+  const Value rows = node.Slice(node.Reshape(weights, node.List({blocks * block, columns})), 0, 0, depth);
   const Value a = node.Widen(node.Input(kA));
-  const Value y = node.Op("MatMul", {a, node.Transpose(rows, {1, 0})});
+  const Value y = node.Op("MatMul", {a, rows});
   const Value bias = node.OptionalInput(kBias);
   return {node.Cast(Plus(node, y, bias ? node.Widen(bias) : bias), node.ElementOf(node.Input(kA)))};
 }
