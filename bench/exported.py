@@ -1,8 +1,8 @@
 """Compares plait with ONNX Runtime on transformers from both of PyTorch's exporters, and on a piper voice.
 
-Each model runs inputs of several shapes on one handle. The error is that of parity.py, for the worst output of
-the worst call. The voice has its noise set to zero. The time is for the last call, once, after it has run
-before: a rough figure, to show that nothing heavy is slow. "On ref" lists what the cpu backend did not take.
+Each model runs inputs of several shapes on one handle. The error is that of parity.py, for the worst output
+of the worst call. The voice has its noise set to zero. The time is for one repeat of the last call: a rough
+figure, to show that nothing heavy is slow. "On ref" lists what the cpu backend did not take.
 """
 
 import argparse

@@ -82,7 +82,7 @@ def t5_calls(random: np.random.Generator) -> list[Tensors]:
 
 
 def whisper_decode(network: Any, ids: Any, encoded: Any) -> tuple[Any, ...]:
-    # Without a mask, transformers looks for packed sequences, with an operator that TorchScript cannot export.
+    # Without a mask, transformers looks for packed sequences, in a way that TorchScript cannot export.
     result = network(
         decoder_input_ids=ids, decoder_attention_mask=ids >= 0, encoder_outputs=(encoded,), use_cache=False
     )

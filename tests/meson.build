@@ -22,3 +22,15 @@ subdir('plan')
 subdir('runtime')
 subdir('backends')
 subdir('samples')
+if get_option('python')
+  subdir('python')
+endif
+
+list_operators = executable('list_operators', '../tools/list_operators.cpp',
+  dependencies: plait_internal,
+  override_options: test_options,
+)
+test('the list of ONNX operators is current', find_program('sh'),
+  args: ['-c', '"$0" | diff "$1" -', list_operators, files('../docs/onnx-operators.md')],
+  suite: 'formats',
+)

@@ -5,7 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 build_packages=(g++ meson ninja-build pkgconf libfmt-dev libflatbuffers-dev flatbuffers-compiler
   libprotozero-dev libxxhash-dev libstb-dev libcli11-dev nlohmann-json3-dev)
-test_packages=("${build_packages[@]}" catch2)
+test_packages=("${build_packages[@]}" catch2 python3-dev python3-venv)
+cache=${PLAIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/plait}
 
 say() {
   echo "==> $*" >&2
@@ -46,4 +47,25 @@ configure() {
   else
     meson setup "$@" >&2
   fi
+}
+
+# require_venv FOLDER PACKAGE...: makes a virtual environment with these packages, unless it is there.
+require_venv() {
+  local venv=$1
+  shift
+  if [[ $(cat "$venv/installed" 2>/dev/null) != "$*" ]]; then
+    say "Installing into $venv: $*"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+    echo "$*" >"$venv/installed"
+  fi
+}
+
+# configure_tests -DOPTION=VALUE...: sets `build` up with the tests and the Python package.
+configure_tests() {
+  require_packages "${test_packages[@]}"
+  # onnx holds the standard's node tests, and it and ONNX Runtime are the oracles.
+  require_venv "$cache/test-venv" nanobind==3.1.0 numpy==2.4.6 ml_dtypes==0.7.0 onnx==1.22.0 onnxruntime==1.32.0 \
+    pillow==13.0.0 pytest==9.2.0
+  configure build -Dtests=true -Dpython=true -Dinterpreter="$cache/test-venv/bin/python" "$@"
 }

@@ -35,7 +35,7 @@ def element_number(dtype: DTypeLike) -> int:
 
 
 def as_array(value: object, dtype: np.dtype[Any] | None = None) -> Array:
-    """An array or a DLPack tensor keeps its type and its memory. Python's numbers and lists become `dtype`."""
+    """An array or a DLPack tensor keeps its type and memory. Python's numbers and lists become `dtype`."""
     if isinstance(value, np.ndarray):
         if isinstance(value, np.ma.MaskedArray):
             raise Error("a masked array has no meaning here; fill it first")

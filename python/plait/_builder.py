@@ -135,7 +135,7 @@ class GraphBuilder:
     ) -> list[Value]:
         """Repeats `body` while the condition holds, and returns the last carried values.
 
-        `body` is called once, with the carried values, and returns the next condition and then their next state.
+        `body` is called once, with the carried values. It returns the next condition, then their next state.
         """
         results = self._native.loop(
             self._unwrap(condition),

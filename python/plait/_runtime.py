@@ -64,8 +64,8 @@ class Handle:
     def run(self, inputs: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]:
         """Runs the network, without the GIL, and returns outputs that the caller owns.
 
-        An input is a NumPy array or a DLPack tensor of the input's type, or Python numbers. It must not change
-        during the run. A run that passes `timeout` seconds stops before its next workload, with an error.
+        An input is a NumPy array or a DLPack tensor of the input's type, or Python numbers. It must not
+        change during the run. After `timeout` seconds the run stops, between workloads, with an error.
         """
         results = iter(self._native.run(self._pack(inputs), timeout))
         return {port.name: unpack(port, results) for port in self._outputs}
@@ -90,7 +90,7 @@ class Handle:
         return "the inputs are " + (", ".join(f'"{port.name}"' for port in self._inputs) or "none")
 
     def required_memory(self, shapes: Shapes | None = None) -> MemoryRequirement:
-        """What a run with these input shapes needs. An input that is left out takes its fixed or largest shape."""
+        """What a run with these input shapes needs. One left out takes its fixed or largest shape."""
         sizes, node = self._native.required_memory(_named_sizes(shapes))
         return MemoryRequirement(sizes, node or None)
 
