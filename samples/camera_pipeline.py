@@ -3,9 +3,9 @@
     pip install . pillow
     python samples/camera_pipeline.py DETECTOR.onnx CLASSIFIER.onnx photo.jpg
 
-The detector is of UltraFace's kind: from [1, 3, height, width] to `scores` [1, candidates, 2], whose second column
-is the object's, and `boxes` [1, candidates, 4], as corners from 0 to 1. The classifier is of ImageNet's kind, with
-a batch of any size.
+The detector is of UltraFace's kind: from [1, 3, height, width] to `scores` [1, candidates, 2], whose second
+column is the object's, and `boxes` [1, candidates, 4], as corners from 0 to 1. The classifier is of
+ImageNet's kind, with a batch of any size.
 """
 
 import argparse

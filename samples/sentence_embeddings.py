@@ -1,4 +1,4 @@
-"""MiniLM with mean pooling and normalisation in its graph, so that a run gives one unit vector for each sentence.
+"""MiniLM with mean pooling and normalisation in its graph, which gives a unit vector for each sentence.
 
 pip install . huggingface_hub tokenizers
 python samples/sentence_embeddings.py "A cat sits on the mat." "A kitten is on a rug." "Stocks fell today."

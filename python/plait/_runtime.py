@@ -159,7 +159,7 @@ class Runtime:
     def __init__(self, *, isa: str = "", diagnostics: Callable[[str], None] | None = None) -> None:
         """`isa` is the highest instruction set for cpu: "avx512", "avx2" or "portable".
 
-        `diagnostics` is told of backends passed over, of fallbacks, and of the graphs that `print_after` names.
+        `diagnostics` is told of backends passed over, of fallbacks, and of the graphs of `print_after`.
         """
         self._native = _native.Runtime(isa, diagnostics)
 

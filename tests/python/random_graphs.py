@@ -1,4 +1,4 @@
-"""Seeded random ONNX graphs. Each node is evaluated by onnx.reference as it is added, so the next one can fit it."""
+"""Seeded random ONNX graphs. onnx.reference evaluates each node as it is added, so the next can fit it."""
 
 import dataclasses
 import math

@@ -13,7 +13,8 @@ MODEL = parse("""g (float[N, 3] x, float[3] bias) => (float[] y, float[] z) <int
     hidden = Relu(x)  y = Add(hidden, bias)
     z = Loop(three, "", y) <body = b (int64 i, bool on, float[] a) => (bool go, float[] next) {
         go = Identity(on)  one = Constant<value_int = 1>()  first = Less(i, one)
-        next = If(first) <then_branch = t () => (float[] p) { p = Add(a, x) }, else_branch = e () => (float[] q) { q = Add(a, a) }>
+        next = If(first) <then_branch = t () => (float[] p) { p = Add(a, x) },
+                          else_branch = e () => (float[] q) { q = Add(a, a) }>
     }>
 }""").SerializeToString()
 

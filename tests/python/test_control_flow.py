@@ -1,4 +1,4 @@
-"""If, Loop, Scan, sequences, optionals, functions and sparse initializers, beyond the standard's node tests."""
+"""If, Loop, Scan, sequences, optionals, functions and sparse initializers, beyond the node tests."""
 
 import numpy as np
 import onnx
@@ -24,8 +24,10 @@ def i64(value):
     return np.array(value, np.int64)
 
 
-EDIT = """g (seq(float[]) s, float[] t, int64 p) => (float[] at, seq(float[]) more, seq(float[]) fewer, int64 n) {
-    at = SequenceAt(s, p)  more = SequenceInsert(s, t, p)  fewer = SequenceErase(s, p)  n = SequenceLength(more)
+EDIT = """g (seq(float[]) s, float[] t, int64 p)
+  => (float[] at, seq(float[]) more, seq(float[]) fewer, int64 n) {
+    at = SequenceAt(s, p)  more = SequenceInsert(s, t, p)
+    fewer = SequenceErase(s, p)  n = SequenceLength(more)
 }"""
 
 
@@ -179,7 +181,8 @@ def test_a_carried_value_may_change_its_rank():
     check(model, {"x": f32(1).reshape(()), "n": i64(0)}, [f32(1)])
 
 
-SCAN = """g (float[] first, float[A, B, C] x, float[D, E, F] z) => (float[] last, float[] sums, int64[] signs) {{
+SCAN = """g (float[] first, float[A, B, C] x, float[D, E, F] z)
+  => (float[] last, float[] sums, int64[] signs) {{
     last, sums, signs = Scan(first, x, z) <num_scan_inputs = 2, {},
         body = b (float[] state, float[] a, float[] b) => (float[] next, float[] out, int64[] whole) {{
             product = Mul(a, b)  next = Add(state, product)  out = Identity(next)  whole = Cast<to = 7>(a)
@@ -201,14 +204,15 @@ def test_scan_axes_and_directions(attributes, state, z):
 
 
 def test_scanned_inputs_must_be_of_one_length():
-    with pytest.raises(plait.Error, match="Scan|sizes"):
+    with pytest.raises(plait.Error, match="sizes"):
         run_plait(parse(SCAN.format("scan_input_axes = [0, 0]")), {"first": X[0], "x": X[:1], "z": X})
 
 
 FUNCTIONS = """
 <domain: "local", opset_import: ["": 11, "local": 1]>
 Leaky <slope: float = 0.5, axis> (x, low) => (y, unused) {
-    a = LeakyRelu<alpha: float = @slope>(x)  b = Clip(a, low)  y = Softmax<axis: int = @axis>(b)  unused = Neg(x)
+    a = LeakyRelu<alpha: float = @slope>(x)  b = Clip(a, low)
+    y = Softmax<axis: int = @axis>(b)  unused = Neg(x)
 }
 <domain: "local", opset_import: ["": 11, "local": 1]>
 Either <gain> (x, on) => (y) {
