@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from oracles import BACKENDS, check_node, node_model, run_onnxruntime, run_plait
+from oracles import (
+    BACKENDS,
+    assert_same,
+    check_node,
+    node_model,
+    parse,
+    run_onnxruntime,
+    run_plait,
+    run_reference,
+)
 
 import plait
 
@@ -231,3 +240,33 @@ def test_bad_operands_are_errors(op, inputs, message, form):
     for backend in BACKENDS:
         with pytest.raises(plait.Error, match=message):
             run_plait(*node_model(op, inputs, form=form), backend)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_indexing_follows_the_axes_of_a_convolution(backend):
+    model = parse("""g (float[1, 3, 6, 7] x, float[5, 3, 1, 1] w) => (labels, totals, values, places) {
+        y = Conv(x, w)
+        labels = ArgMax<axis=1>(y)
+        two = Constant<value_int=2>()
+        totals = CumSum<reverse=1>(y, two)
+        k = Constant<value_ints=[3]>()
+        values, places = TopK<axis=1>(y, k)
+    }""")
+    feed = {"x": draw(1, 3, 6, 7), "w": draw(5, 3, 1, 1)}
+    assert_same(run_plait(model, feed, backend), run_reference(model, feed))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_split_that_does_not_fit_fails_only_if_its_branch_runs(backend):
+    model = parse("""g (float[5] x, bool c) => (y) {
+        y = If<
+            then_branch = t () => (a) {
+                sizes = Constant<value_ints=[3, 3]>()
+                a, b = Split(x, sizes)
+            },
+            else_branch = e () => (d) { d = Neg(x) }
+        >(c)
+    }""")
+    assert_same(run_plait(model, {"x": draw(5), "c": np.array(False)}, backend), [-draw(5)])
+    with pytest.raises(plait.Error, match="out of range"):
+        run_plait(model, {"x": draw(5), "c": np.array(True)}, backend)

@@ -48,6 +48,15 @@ def test_stft(parts, onesided, window, length):
     check_node("STFT", [draw(2, 100, parts), np.int64(7), window, length], {"onesided": onesided}, atol=4e-6)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("level", [0, -0.07])
+def test_the_phase_of_a_constant_frame_is_a_number(backend, level):
+    inputs = [np.full((1, 40, 1), level, np.float32), np.int64(5), None, np.int64(20)]
+    (y,) = run_plait(*node_model("STFT", inputs), backend)
+    assert np.isfinite(np.arctan(y[..., 1] / y[..., 0])).all()
+    np.testing.assert_allclose(y[:, :, 1:], 0, atol=1e-6)
+
+
 def test_stft_of_a_signal_without_its_last_axis():
     check_node("STFT", [draw(2, 64), np.int64(8), draw(16)], oracle=run_onnxruntime, atol=4e-6)
 
@@ -89,7 +98,7 @@ def test_mel_weight_matrix(settings):
 
 
 def distance(samples, cdf):
-    """Kolmogorov's statistic, scaled so that a right distribution exceeds 2 less than once in a thousand times."""
+    """Kolmogorov's statistic, which a right distribution takes past 2 less than once in a thousand."""
     expected = np.vectorize(cdf)(np.sort(samples, axis=None))
     return np.abs(expected - (np.arange(samples.size) + 0.5) / samples.size).max() * math.sqrt(samples.size)
 

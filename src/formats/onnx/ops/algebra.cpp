@@ -187,7 +187,10 @@ Value Aligned(Node& node, const Term& term, const Labels& labels) {
 /// Gives `term` the sizes that `other` has on these axes. A size of 1 stretches, and any other difference is
 /// an error, which merging the axes might hide.
 Term Stretched(Node& node, const Term& term, const Term& other, const Labels& labels) {
-  const auto dim = [&](const Term& of, char label) { return node.TypeOf(of.value).dims->at(of.Axis(label)); };
+  const auto dim = [&](const Term& of, char label) {
+    const std::optional<Dims> dims = node.TypeOf(of.value).dims;
+    return dims ? dims->at(of.Axis(label)) : Dim::Dynamic();
+  };
   Values sizes(term.labels.size(), node.List({1}));
   bool is_settled = true;
   for (const char label : labels) {

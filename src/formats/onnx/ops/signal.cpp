@@ -1,5 +1,6 @@
 // Transforms, windows and filter banks, and the sources of noise.
 #include <array>
+#include <limits>
 #include <numbers>
 
 #include "core/fail.hpp"
@@ -31,6 +32,15 @@ Value FrameLength(Node& node, Value signal, Value window) {
   return window ? node.Extent(window, 0) : node.Extent(signal, 1);
 }
 
+/// PyTorch exports a bin's phase as atan(imaginary / real). That is NaN for a bin that cancels exactly, as
+/// those of a constant frame do in a fast transform, and one NaN spoils a vocoder's whole output. Adding the
+/// smallest normal number to the real part gives such a bin the phase 0, as in PyTorch, and is lost in any
+/// other's rounding.
+Value NeverZero(Node& node, Value spectrum) {
+  const Value nudge = node.FloatList({std::numeric_limits<float>::min(), 0});
+  return node.Op("Add", {spectrum, node.Cast(nudge, node.ElementOf(spectrum))});
+}
+
 Values Stft(Node& node) {
   Value signal = node.Widen(node.Input(0));
   // PyTorch's exporter leaves out the last axis of a real signal.
@@ -51,7 +61,7 @@ Values Stft(Node& node) {
   }
   const Value y =
       node.Op("Dft", {frames, node.List({2})}, {{"onesided", int64_t{node.Flag("onesided", true)}}});
-  return {node.Cast(y, node.ElementOf(node.Input(0)))};
+  return {node.Cast(NeverZero(node, y), node.ElementOf(node.Input(0)))};
 }
 
 /// Windows and filter banks are computed in f64. They are constants in nearly every model.
