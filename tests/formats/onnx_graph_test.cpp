@@ -119,11 +119,11 @@ TEST_CASE("Softplus keeps its negative tail") {
 
 TEST_CASE("unsupported forms are listed with the missing operators, even behind one another") {
   const GraphProto graph = WithInput({1, 1, 4})
-                               .Node("Resize", {"x"}, {"a"}, {{"mode", "cubic"}})
+                               .Node("Resize", {"x"}, {"a"}, {{"mode", "area"}})
                                .Node("Warp", {"a"}, {"b"})
                                .Node("Relu", {"b"}, {"y"}, {{"gain", 2.0}})
                                .Output("y");
-  CheckError(kUnsupported, {R"(Warp (node "b"))", R"(mode "cubic")", R"(attribute "gain")"},
+  CheckError(kUnsupported, {R"(Warp (node "b"))", R"(mode "area")", R"(attribute "gain")"},
              [&] { graph.Import(); });
 }
 
@@ -136,21 +136,14 @@ TEST_CASE("what is not implemented is refused by name") {
   };
   check("Relu", {"x"}, {{"gain", 2.0}}, R"(attribute "gain")");
   check("Relu", {"x", "x"}, {}, R"(input 1 ("x"))");
-  check("Resize", {"x"}, {{"mode", "cubic"}}, R"(mode "cubic")");
-  check("Resize", {"x"}, {{"antialias", 1}}, "antialias 1");
-  check("Resize", {"x"}, {{"keep_aspect_ratio_policy", "not_larger"}}, "not_larger");
-  check("BatchNormalization", {"x"}, {{"training_mode", 1}}, "training_mode 1");
-  check("Dropout", {"x", "", "x"}, {}, "training_mode");
+  check("Resize", {"x"}, {{"mode", "area"}}, R"(mode "area")");
+  check("Pad", {"x", "x"}, {{"mode", "symmetric"}}, R"(mode "symmetric")");
   check("Cast", {"x"}, {{"to", int{kString}}}, "string");
   check("Constant", {}, {{"value_string", "text"}}, "value_string");
-  check("LSTM", {"x", "x", "x"}, {{"activations", Names{"Relu", "Tanh", "Tanh"}}}, "Relu");
-  check("LSTM", {"x", "x", "x", "", "x"}, {}, "sequence_lens");
-  check("LSTM", {"x", "x", "x", "", "", "", "", "x"}, {}, "peephole");
 
-  GraphProto pool =
-      WithInput({1, 1, 4}).Node("MaxPool", {"x"}, {"y", "where"}, {{"kernel_shape", Ints{2}}}).Output("y");
-  CHECK_NOTHROW(pool.Import());
-  CheckError(kUnsupported, {R"(output 1 ("where"))"}, [&] { pool.Output("where").Import(); });
+  GraphProto relu = WithInput().Node("Relu", {"x"}, {"y", "mask"}).Output("y");
+  CHECK_NOTHROW(relu.Import());
+  CheckError(kUnsupported, {R"(output 1 ("mask"))"}, [&] { relu.Output("mask").Import(); });
   CheckError(kUnsupported, {"opset 6", "7 to"}, [] { WithInput().Output("x").Import(6); });
   CheckError(kUnsupported, {"opset 99"}, [] { WithInput().Output("x").Import(99); });
   CheckError(kUnsupported, {R"(input "s")", "string"},

@@ -13,7 +13,7 @@ void Append(Values& values, const Values& more) {
 }
 
 /// The primitive carries the counter, the condition, the tensors of each carried operand, and for each scan
-/// output its elements so far, end to end, and the shape of one round's.
+/// output a table with a row for each round, and the shape of one round's tensor.
 class LoopBuilder {
  public:
   LoopBuilder(Node& node, const CountedLoop& loop)
@@ -84,8 +84,7 @@ class LoopBuilder {
                     loop_.condition ? node_.AsScalar(loop_.condition) : True()};
     Append(state, Carry(loop_.initial));
     for (const OperandType& type : scanned_) {
-      Append(state,
-             {node_.Op("Expand", {node_.Scalar(0, type.tensor.element), node_.List({0})}), node_.List({})});
+      Append(state, {node_.Op("Expand", {node_.Scalar(0, type.tensor.element), node_.List({0, 0})}), node_.List({})});
     }
     return state;
   }
@@ -120,6 +119,21 @@ class LoopBuilder {
     return holds;
   }
 
+  /// The table doubles when it is full. In all other rounds it keeps its shape, so they share a plan and write
+  /// in place.
+  Value Record(Value table, Value counter, Value row) {
+    constexpr int64_t kFirstRows = 16;
+    const Value rows = node_.Extent(table, 0);
+    const auto grow = [&] {
+      const Value width = node_.Extent(row, 0);
+      const Value more = node_.Concat({node_.Op("Max", {rows, node_.List({kFirstRows})}), width});
+      return Values{node_.Concat({node_.Reshape(table, node_.Concat({rows, width})), node_.Op("Expand", {node_.Like(0, row), more})})};
+    };
+    const Value has_room = node_.Op("Less", {counter, rows});
+    const Values roomy = builder_.If(has_room, [&] { return Values{table}; }, grow, node_.Name());
+    return node_.Op("ScatterND", {roomy[0], node_.Unsqueeze(counter, 0), row});
+  }
+
   Values Step(const Values& state) {
     std::span<const Value> rest = std::span(state).subspan(kOwnValues);
     const Round round = loop_.body({state[kCounter], state[kCondition], TakeCarried(rest)});
@@ -132,7 +146,7 @@ class LoopBuilder {
     Append(next, Carry(round.carried));
     for (size_t index = 0; index < scanned_.size(); ++index) {
       const Values spread = Spread(round.scanned[index]);
-      Append(next, {node_.Concat({rest[2 * index], spread[0]}), spread[1]});
+      Append(next, {Record(rest[2 * index], state[kCounter], spread[0]), spread[1]});
     }
     next.insert(next.begin(), GoesOn(next));
     return next;
@@ -151,8 +165,9 @@ class LoopBuilder {
     return results;
   }
 
-  Value Stack(size_t output, Value rounds, Value elements, Value round_shape) {
-    Values shape = {node_.Unsqueeze(rounds, 0)};
+  Value Stack(size_t output, Value rounds, Value table, Value round_shape) {
+Values shape = {node_.Unsqueeze(rounds, 0)};
+const Value elements = node_.Op("Slice", {table, node_.List({0}), shape[0], node_.List({0})});
     const std::optional<Dims>& dims = scanned_[output].tensor.dims;
     if (!dims) {
       return node_.Reshape(elements, node_.Concat({shape[0], round_shape}));

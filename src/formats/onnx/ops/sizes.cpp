@@ -15,7 +15,7 @@ Value AddSizes(Node& node, Value a, Value b) {
   return OnSizes(node, "Add", a, b, CheckedAdd<int64_t>);
 }
 
-Value Require(Node& node, Value x, Value condition, const char* message) {
+Value Require(Node& node, Value x, Value condition, const std::string& message) {
   return node.IntsOf(condition) == IntList{1} ? x : node.Op("Require", {x, condition}, {{"message", message}});
 }
 
@@ -28,14 +28,11 @@ Value CheckedStart(Node& node, Value sizes, Value length) {
     return Require(node, zero, node.Op("And", {add_up(sizes), add_up(node.Op("Abs", {sizes}))}),
                    "the parts must add up to the size of the axis, and none may be negative");
   }
-  if (std::ranges::any_of(*known_sizes, [](int64_t size) { return size < 0; })) {
-    Fail(ErrorCode::kMalformedModel, "a part has a negative size");
-  }
+  // This may lie in a branch that never runs with these shapes, so it is left to the builder to refuse.
+const bool is_negative = std::ranges::any_of(*known_sizes, [](int64_t size) { return size < 0; });
   const int64_t total = std::accumulate(known_sizes->begin(), known_sizes->end(), int64_t{0}, CheckedAdd<int64_t>);
-  if (total != known_length->at(0)) {
-    Fail(ErrorCode::kMalformedModel, "its parts add up to {}, and the axis has size {}", total, known_length->at(0));
-  }
-  return zero;
+  const Value holds = node.Scalar(!is_negative && total == known_length->at(0) ? 1 : 0, DataType::kBool);
+return Require(node, zero, holds, is_negative ? "a part has a negative size" : Format("its parts add up to {}, and the axis has size {}", total, known_length->at(0)));
 }
 
 Values SplitInto(Node& node, Value x, int64_t axis, Value sizes, int64_t count) {

@@ -17,7 +17,7 @@ Value OnSizes(Node& node, std::string_view op, Value a, Value b, const Compute& 
 Value AddSizes(Node& node, Value a, Value b);
 
 /// `x`, in a run where `condition` holds. Otherwise the run fails with `message`, or the load if that is sure.
-Value Require(Node& node, Value x, Value condition, const char* message);
+Value Require(Node& node, Value x, Value condition, const std::string& message);
 
 /// Zero, where the first part of an axis starts, if `sizes` make up its length. Slice would clamp them in silence
 /// if they did not.
