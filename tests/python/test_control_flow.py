@@ -203,6 +203,24 @@ def test_scan_axes_and_directions(attributes, state, z):
     check(model, {"first": state, "x": X, "z": z})
 
 
+@pytest.mark.parametrize("steps", [1, 16, 17, 100])
+def test_scan_outputs_keep_their_rows_as_they_grow(steps):
+    x = np.arange(steps * 6, dtype=f32).reshape(steps, 2, 3)
+    sums = x[0] + np.cumsum(x * (x % 3), 0)
+    feed = {"first": x[0], "x": x, "z": x % 3}
+    check(parse(SCAN.format("scan_input_axes = [0, 0]")), feed, [sums[-1], sums, x.astype(np.int64)])
+
+
+def test_a_scan_output_may_not_change_its_size():
+    model = parse("""g (int64 n) => (int64[] y) <int64 one = {1}> {
+        y = Loop(n, "") <body = b (int64 i, bool on) => (bool go, int64[] r) {
+            go = Identity(on)  r = Range(one, i, one)
+        }>
+    }""")
+    with pytest.raises(plait.Error, match='node "y"'):
+        run_plait(model, {"n": i64(4)})
+
+
 def test_scanned_inputs_must_be_of_one_length():
     with pytest.raises(plait.Error, match="sizes"):
         run_plait(parse(SCAN.format("scan_input_axes = [0, 0]")), {"first": X[0], "x": X[:1], "z": X})
