@@ -1,5 +1,7 @@
 /// The windows that keep channels apart: depthwise convolution and pooling.
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "backends/cpu/window.hpp"
 
@@ -148,6 +150,64 @@ class Pool final : public Workload {
   bool divides_;
 };
 
+class ArgMaxPool final : public Workload {
+ public:
+  explicit ArgMaxPool(const Offer& offer)
+      : Workload(offer.kernels, "pool.arg_max"), attributes_(offer.node.attributes) {}
+
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& /*data*/,
+           const RunContext& context) const override {
+    const PlannedTensor& x = tensors.Input(0);
+    const PlannedTensor& y = tensors.Output();
+    const Window window = PoolWindow(attributes_, x.shape);
+    const int64_t channels = y.shape.Back();
+    const int64_t image_size = SizeOfAxes(x.shape, 1, x.shape.Rank());
+    ForEachItem(
+        context, y.shape.Elements() / channels, kUsualTaps * channels, [&](int64_t pixel, size_t /*worker*/) {
+          std::array<Taps, kMaxSpatialRank> taps{};
+          int64_t image = pixel;
+          for (size_t i = kMaxSpatialRank; i-- > 0; image /= window[i].output) {
+            taps[i] = TapsWithin(SlidingAxisOf(window[i]), image % window[i].output, 0, window[i].input);
+          }
+          Choose(x.As<const float>() + image * image_size, window, taps, channels,
+                 y.As<int64_t>() + pixel * channels);
+        });
+  }
+
+ private:
+  static constexpr int64_t kUsualTaps = 4;
+
+  static void Choose(const float* image, const Window& window, const std::array<Taps, kMaxSpatialRank>& taps,
+                     int64_t channels, int64_t* best) {
+    const auto at = [&](size_t axis, int64_t tap) {
+      return taps[axis].position + tap * window[axis].dilation;
+    };
+    const auto pixel_at = [&](int64_t plane, int64_t line, int64_t tap) {
+      return (at(0, plane) * window[1].input + at(1, line)) * window[2].input + at(2, tap);
+    };
+    std::fill_n(best, channels, taps[0].count * taps[1].count * taps[2].count > 0 ? pixel_at(0, 0, 0) : -1);
+    for (int64_t plane = 0; plane < taps[0].count; ++plane) {
+      for (int64_t line = 0; line < taps[1].count; ++line) {
+        for (int64_t tap = 0; tap < taps[2].count; ++tap) {
+          Challenge(image, pixel_at(plane, line, tap), channels, best);
+        }
+      }
+    }
+  }
+
+  /// In arithmetic, since no branch on these comparisons could be predicted.
+  static void Challenge(const float* image, int64_t pixel, int64_t channels, int64_t* best) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const float largest = image[best[channel] * channels + channel];
+      const int64_t wins =
+          int64_t{!(image[pixel * channels + channel] <= largest)} & int64_t{!std::isnan(largest)};
+      best[channel] += wins * (pixel - best[channel]);
+    }
+  }
+
+  Attributes attributes_;
+};
+
 }  // namespace
 
 std::unique_ptr<IWorkload> CreateDepthwise(const Offer& offer) {
@@ -159,6 +219,12 @@ std::unique_ptr<IWorkload> CreateDepthwise(const Offer& offer) {
   const int64_t groups = node.attributes.Int("groups");
   const bool is_depthwise = groups > 1 && weights.size() > 2 && weights.back() == 1 && weights[0] == groups;
   return is_depthwise ? std::make_unique<Depthwise>(offer) : nullptr;
+}
+
+std::unique_ptr<IWorkload> CreateArgMaxPool(const Offer& offer) {
+  const bool takes =
+      offer.node.op == "ArgMaxPool" && offer.node.inputs[0].type->element == DataType::kFloat32;
+  return takes ? std::make_unique<ArgMaxPool>(offer) : nullptr;
 }
 
 std::unique_ptr<IWorkload> CreatePool(const Offer& offer) {

@@ -212,6 +212,7 @@ class Sequences {
     const Shape& x = tensors_.Input(kX).shape;
     const int64_t steps_at_once = std::max<int64_t>(kInputRows / batch_, 1);
     for (int64_t done = 0; done < x[0]; done += steps_at_once) {
+      context_.CheckInterrupt();
       const int64_t steps = std::min(steps_at_once, x[0] - done);
       const int64_t first = settings_.reverse ? x[0] - done - steps : done;
       Multiply({kernels_, {.rows = steps * batch_, .columns = width_, .run_length = x[2]}, true},

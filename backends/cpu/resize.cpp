@@ -15,6 +15,23 @@ namespace {
 /// How many positions along a line have their taps worked out at once, on the stack.
 constexpr int64_t kSpanLength = 128;
 
+/// A shorter chunk, such as one element of a channels-first image, gains nothing from a masked vector.
+constexpr int64_t kFewElements = 4;
+
+/// Kernels::interpolate, an element at a time.
+void InterpolateEach(const float* x, const LinearTap* taps, float weight, bool accumulate,
+                     const Destination& y) {
+  for (int64_t i = 0; i < y.columns; ++i) {
+    for (int64_t row = 0; row < y.rows; ++row) {
+      const LinearTap& tap = taps[row];
+      const float low = x[tap.low + i];
+      const float value = tap.fraction != 0 ? (1 - tap.fraction) * low + tap.fraction * x[tap.high + i] : low;
+      float& out = y.data[row * y.row_stride + i];
+      out = accumulate ? out + weight * value : weight * value;
+    }
+  }
+}
+
 /// Nearest and plain linear mode, in one pass. A *line* of the output runs along the last axis that is
 /// resized. The axes after it move as one chunk.
 class Resize final : public Workload {
@@ -119,7 +136,8 @@ class Resize final : public Workload {
         x += is_high ? sources.steps[i] : 0;
         weight *= is_high ? sources.weights[i] : 1 - sources.weights[i];
       }
-      Table().interpolate(x, span.taps.data(), static_cast<float>(weight), corner > 0, y);
+      (span.chunk < kFewElements ? InterpolateEach : Table().interpolate)(
+          x, span.taps.data(), static_cast<float>(weight), corner > 0, y);
     }
   }
 

@@ -357,12 +357,12 @@ Sample ConvTranspose(Random& random) {
 
 Sample Pool(Random& random) {
   const RandomWindow window = RandomWindow::OfAnyRank(random);
-  Node node{random.Pick({"MaxPool", "AveragePool"}),
+  Node node{random.Pick({"MaxPool", "AveragePool", "ArgMaxPool"}),
             {random.Uniform(Extend(window.input, {random.Size(40)}))},
             window.attributes};
   node.attributes.Set("kernel", window.kernel);
   node.attributes.Set("ceil_mode", random.Between(0, 1));
-  if (node.op == "MaxPool") {
+  if (node.op != "AveragePool") {
     return {node};
   }
   node.attributes.Set("count_include_pad", random.Between(0, 1));
@@ -415,7 +415,7 @@ constexpr Sweep kSweeps[] = {
     {"wide Conv", WideConv, 12},
     {"depthwise Conv", DepthwiseConv, 60},
     {"ConvTranspose", ConvTranspose, 150},
-    {"pools", Pool, 80},
+    {"pools", Pool, 120},
     {"recurrent cells", Recurrent, 60},
 };
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from oracles import check_node, node_model, run_onnxruntime, run_plait
+from onnx import numpy_helper
+from oracles import BACKENDS, assert_same, check_node, node_model, parse, run_onnxruntime, run_plait
 
 import plait
 
@@ -48,6 +49,21 @@ def test_conv_transpose_spreads_an_infinity_only_as_far_as_its_kernel():
     inputs = [np.float32([[[np.inf, 1]]]), np.float32([[[1, 2, 3]]])]
     expected = [np.float32([[[np.inf, np.inf, np.inf, 2, 3]]])]
     check_node("ConvTranspose", inputs, {"strides": [2]}, oracle=expected)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_conv_transpose_takes_a_normalization_a_residual_and_an_activation(backend):
+    model = parse("""g (float[1,4,3,5] x, float[1,6,6,10] skip) => (y) {
+        up = ConvTranspose <strides = [2, 2], pads = [1, 1, 1, 1], group = 2> (x, w)
+        normal = BatchNormalization (up, scale, bias, mean, variance)
+        sum = Add (normal, skip)
+        y = Relu (sum)
+    }""")
+    names = ["scale", "bias", "mean", "variance"]
+    constants = {"w": uniform(4, 3, 4, 4)} | {name: uniform(6, seed=i) ** 2 for i, name in enumerate(names)}
+    model.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in constants.items())
+    feed = {"x": uniform(1, 4, 3, 5), "skip": uniform(1, 6, 6, 10)}
+    assert_same(run_plait(model, feed, backend), run_onnxruntime(model, feed), atol=1e-5)
 
 
 def test_conv_transpose_of_an_empty_batch():

@@ -1,4 +1,4 @@
-/// The edges of the tiles and blocks of MatMul, Conv and Lstm.
+/// The edges of the tiles and blocks of the products, the convolutions and the recurrent cells.
 #include "backends/cpu/probe.hpp"
 #include "backends/sweeps.hpp"
 #include "support/catch.hpp"
@@ -108,7 +108,7 @@ TEST_CASE("Conv picks its kernel by the window and the channels") {
   CheckConv("conv.direct", SameConv({1, 6, 6, 4}, {8, 3, 3, 1}, {{"groups", 4}}));
   const Node depthwise = SameConv({1, 6, 6, 4}, {4, 3, 3, 1}, {{"groups", 4}});
   CheckKernel("conv.depthwise", depthwise, kConstantWeights);
-  CheckKernel("conv.direct", depthwise, kRunTimeWeights);
+  CheckKernel("conv.depthwise", depthwise, kRunTimeWeights);
 }
 
 TEST_CASE("Conv is cut into blocks between its taps and within them") {
@@ -151,6 +151,33 @@ TEST_CASE("Windows over single channels have a tile for every remainder of pixel
       CheckKernel("pool.max", pool);
       pool.op = "AveragePool";
       CheckKernel("pool.average", pool, kConstantWeights, {.relative = 1e-7});
+    }
+  }
+}
+
+TEST_CASE("ConvTranspose splits deep, long and wide phases into blocks") {
+  const auto check = [](const Shape& x, const Shape& weights, const std::vector<int64_t>& strides) {
+    const Node node{
+        "ConvTranspose", {Wholes(x), Wholes(weights), Wholes({weights[0]})}, {{"strides", strides}}};
+    CheckKernel("conv_transpose", node, kConstantWeights);
+    CheckKernel("conv_transpose", node, kRunTimeWeights);
+  };
+  check({1, 3, 800}, {3, 4, 800}, {2});
+  check({1, 3, 4, 2}, {3, 13, 12, 2}, {2, 2});
+  check({1, 700, 40}, {40, 4, 40}, {2});
+  check({2, 3, 300}, {1, 400, 300}, {200});
+}
+
+TEST_CASE("Gru and Rnn multiply the inputs of several steps at once, backwards too") {
+  Random random(1);
+  for (const Shape& x : {Shape{25, 1, 5}, Shape{9, 7, 5}, Shape{3, 2, 0}, Shape{2, 700, 2}}) {
+    for (const int64_t rows : {19, 57}) {
+      const Node node{rows == 19 ? "Rnn" : "Gru",
+                      {random.Uniform(x), random.Uniform({rows, x[2]}), random.Uniform({rows, 19}, -0.2, 0.2),
+                       random.Uniform({rows}),
+                       random.Uniform({x[1]}, 1, static_cast<double>(x[0] + 1), DataType::kInt32)},
+                      {{"reverse", 1}}};
+      CheckKernel(rows == 19 ? "rnn" : "gru", node, {.workers = 3}, kApproximate);
     }
   }
 }

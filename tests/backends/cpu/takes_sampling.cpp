@@ -5,9 +5,6 @@
 namespace plait::test {
 
 std::optional<bool> MustTakeSampling(const Node& node, const Variant& /*variant*/) {
-  if (node.op == "ArgMaxPool") {
-    return false;
-  }
   if (node.op == "Resize" && !ResizeMap::IsSimple(CompleteAttributes(GetOp(node.op), node.attributes))) {
     return node.inputs[0]->type == DataType::kFloat32;
   }

@@ -104,16 +104,13 @@ Values GridSample(Node& node) {
   })};
 }
 
-/// The centres of `count` pixels, where the image runs from -1 to 1.
+/// The centres of `count` pixels, where the image runs from -1 to 1. A lone pixel is at 0.
 Value PixelCentres(Node& node, Value count, DataType type) {
-  const auto number = [&](double value) { return node.Scalar(value, type); };
-  const Value size = node.Cast(count, type);
-  const Value doubled = node.Op("Mul", {node.Cast(node.Iota(count), type), number(2)});
-  const Value places =
-      node.Flag("align_corners")
-          ? node.Op("Div", {doubled, node.Op("Max", {node.Op("Sub", {size, number(1)}), number(1)})})
-          : node.Op("Div", {node.Op("Add", {doubled, number(1)}), size});
-  return node.Op("Sub", {places, number(1)});
+  const Value one = node.List({1});
+  const Value gaps = node.Op("Sub", {count, one});
+  const Value doubled = node.Op("Sub", {node.Op("Mul", {node.Iota(count), node.List({2})}), gaps});
+  const Value width = node.Flag("align_corners") ? node.Op("Max", {gaps, one}) : count;
+  return node.Op("Div", {node.Cast(doubled, type), node.Cast(width, type)});
 }
 
 // Each spatial axis adds its centres times its column of theta, by broadcasting.
