@@ -5,16 +5,20 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <type_traits>
 
 #include "graph/ops/sampling.hpp"
 
 namespace plait::cpu {
 
-/// Takes as many blocks of `Count` parts as fit from channel `first` on, and returns where they end.
+using Quad = float __attribute__((vector_size(16)));
+
+/// Takes as many blocks of `Count` quads or floats as fit from channel `first` on, and returns where they
+/// end.
 template <class Part, int Count>
 inline int64_t BlendBlocks(const float* x, std::span<const Tap> taps, int64_t first, int64_t channels,
                            bool accumulate, float* y) {
-  constexpr int64_t kLanes = sizeof(Part) / sizeof(x[0]);
+  constexpr int64_t kLanes = std::is_same_v<Part, Quad> ? 4 : 1;
   for (; first + Count * kLanes <= channels; first += Count * kLanes) {
     Part sums[Count] = {};
     const auto add = [&](const float* pixel, float weight) {
@@ -42,7 +46,6 @@ inline int64_t BlendBlocks(const float* x, std::span<const Tap> taps, int64_t fi
 
 /// y[i] = the sum of weight * x[offset + i] over the taps, and of y[i] too with `accumulate`.
 inline void Blend(const float* x, std::span<const Tap> taps, int64_t channels, bool accumulate, float* y) {
-  using Quad = float __attribute__((vector_size(16)));
   int64_t done = BlendBlocks<Quad, 4>(x, taps, 0, channels, accumulate, y);
   done = BlendBlocks<Quad, 1>(x, taps, done, channels, accumulate, y);
   BlendBlocks<float, 1>(x, taps, done, channels, accumulate, y);

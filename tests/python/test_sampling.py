@@ -1,5 +1,7 @@
 """GridSample, AffineGrid, RoiAlign and MaxRoiPool."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from oracles import check_node, node_model, run_onnxruntime, run_plait
@@ -9,6 +11,7 @@ import plait
 BOXES = np.float32(
     [[1, 2, 9, 7], [-4.3, -3.1, 5.2, 30], [3.3, 3.3, 3.4, 3.6], [0, 0, 23, 15], [40, 40, 50, 50]]
 )
+PADDINGS = ["zeros", "border", "reflection"]
 IMAGES = np.int64([1, 0, 0, 1, 1])
 
 
@@ -17,18 +20,30 @@ def uniform(*shape):
 
 
 @pytest.mark.parametrize("align_corners", [0, 1])
-@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
-@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+@pytest.mark.parametrize(
+    ("mode", "padding"),
+    [*product(["linear", "nearest"], PADDINGS), ("cubic", "zeros"), ("cubic", "reflection")],
+)
 @pytest.mark.parametrize(("x", "grid"), [((2, 2, 4, 5), (2, 3, 6, 2)), ((1, 1, 3, 4, 2), (1, 2, 2, 3, 3))])
 def test_grid_sample(x, grid, mode, padding, align_corners):
     attributes = {"mode": mode, "padding_mode": padding, "align_corners": align_corners}
     check_node("GridSample", [uniform(*x), 2.5 * uniform(*grid) ** 3], attributes, atol=1e-5)
 
 
+# A cubic with border padding reads the padded image, as in PyTorch, to which the specification refers.
+# onnx.reference first moves an outside point to the border, so its result jumps there.
+@pytest.mark.parametrize("padding", PADDINGS)
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
-def test_grid_sample_of_opset_16(mode):
+def test_grid_sample_of_opset_16(mode, padding):
     inputs = [uniform(2, 21, 4, 5), 1.3 * uniform(2, 3, 6, 2)]
-    check_node("GridSample", inputs, {"mode": mode}, opset=16, oracle=run_onnxruntime, atol=1e-5)
+    check_node(
+        "GridSample",
+        inputs,
+        {"mode": mode, "padding_mode": padding},
+        opset=16,
+        oracle=run_onnxruntime,
+        atol=1e-5,
+    )
 
 
 @pytest.mark.parametrize(("padding", "expected"), [("zeros", [0, 0, np.nan]), ("border", [1, 4, np.nan])])

@@ -170,10 +170,7 @@ size_t GridMap::LocateAlong(size_t axis, double coordinate, std::span<Tap, kMaxA
     taps[0] = {0, place};
     return 1;
   }
-  const auto last = static_cast<double>(size - 1);
-  const double margin = coordinates_ == Coordinates::kHalfPixel ? 0.5 : 0;
-  const bool is_held = padding_ == Padding::kBorder && (place < -margin || place > last + margin);
-  place = is_held ? std::clamp(place, 0.0, last) : std::clamp(place, -kFar, kFar);
+  place = std::clamp(place, -kFar, kFar);
 
   size_t count = 0;
   const auto add = [&](int64_t position, double weight) {
