@@ -283,6 +283,16 @@ def test_half_precision(op, inputs, attributes, outputs):
     check(op, halves, attributes, outputs=outputs, oracle=expected, rtol=2**-8, atol=2**-8)
 
 
+def test_defaults_that_are_spelled_out():
+    defaults = {
+        "qk_norm_epsilon": 1e-6,
+        "kv_cache_bit_width": 0,
+        "smooth_softmax": -1,
+        "k_quant_type": "NONE",
+    }
+    check("GroupQueryAttention", grouped_inputs(1, 5, [6]), GROUPED | defaults, outputs=3)
+
+
 def test_a_prompt_that_is_padded_on_the_right():
     model, feed = node_model(
         "GroupQueryAttention", grouped_inputs(4, 0, [4, 2]), GROUPED, outputs=3, domain=DOMAIN

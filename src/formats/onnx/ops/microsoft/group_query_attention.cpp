@@ -170,6 +170,8 @@ Values GroupQueryAttention(Node& node) {
   if (!past != !node.OptionalInput(kPastValue)) {
     Fail(ErrorCode::kMalformedModel, "it has only one of past_key and past_value");
   }
+  node.Ignore("qk_norm_epsilon");  // It matters only with the weights of a norm, which are refused.
+  node.Only("kv_cache_bit_width", 0);
   node.Only("qk_output", 0);
   node.Only("sliding_window_cache", 0);
   node.Choice("k_quant_type", {"NONE"});
