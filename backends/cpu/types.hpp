@@ -22,18 +22,13 @@ std::unique_ptr<IWorkload> ForType(DataType type, const Make& make) {
 /// The same with the unsigned integer of `type`'s width, for workloads that only move elements.
 template <class Make>
 std::unique_ptr<IWorkload> ForWidth(DataType type, const Make& make) {
-  switch (BitsOf(type)) {
-    case 8:
-      return make(uint8_t());
-    case 16:
-      return make(uint16_t());
-    case 32:
-      return make(uint32_t());
-    case 64:
-      return make(uint64_t());
-    default:
-      return nullptr;
+  using enum DataType;
+  for (const DataType carrier : {kUInt8, kUInt16, kUInt32, kUInt64}) {
+    if (BitsOf(carrier) == BitsOf(type)) {
+      return ForType<uint8_t, uint16_t, uint32_t, uint64_t>(carrier, make);
+    }
   }
+  return nullptr;
 }
 
 /// A bool is read as its byte, since a caller's may hold any value.

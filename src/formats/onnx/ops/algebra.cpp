@@ -70,7 +70,7 @@ Term ParseTerm(Node& node, Value value, std::string_view text) {
     Fail(ErrorCode::kUnsupported, "an ellipsis for an input whose rank is unknown at load is not supported");
   }
   const int64_t spare = std::max<int64_t>(rank.value_or(0) - std::ssize(ParseLabels(text, "")), 0);
-  const Term term{value, ParseLabels(text, kEllipsisLabels.substr(kMaxRank - spare))};
+  Term term{value, ParseLabels(text, kEllipsisLabels.substr(kMaxRank - spare))};
   if (rank.value_or(std::ssize(term.labels)) != std::ssize(term.labels)) {
     Fail(kMalformed, "{} in its equation does not fit {}", Quote(text), ToString(node.TypeOf(value)));
   }

@@ -44,7 +44,8 @@ Value NeverZero(Node& node, Value spectrum) {
 Values Stft(Node& node) {
   Value signal = node.Widen(node.Input(0));
   // PyTorch's exporter leaves out the last axis of a real signal.
-  signal = node.RankOf(signal) == 2 ? node.Unsqueeze(signal, 2) : signal;
+  signal =
+      node.RankOf(signal).value_or(2) == 2 ? node.Op("Reshape", {signal, node.List({0, 0, -1})}) : signal;
   const Value step = Number(node, 1, DataType::kInt64);
   if (node.NumberOf(node.Input(1)).value_or(1) < 1) {
     Fail(ErrorCode::kMalformedModel, "frame_step must be positive");
