@@ -163,7 +163,7 @@ Sample Resize(Random& random) {
             {random.Uniform(shape), kAbsent, kAbsent},
             {{"mode", random.Pick({"nearest", "linear"})},
              {"coordinates", random.Pick({"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                          "align_corners", "asymmetric"})},
+                                          "align_corners", "pytorch_align_corners", "asymmetric"})},
              {"rounding", random.Pick({"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})}}};
   if (random.OneIn(2)) {
     node.inputs[1] = Row(scales);

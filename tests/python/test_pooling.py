@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import check_node, node_model, run_onnxruntime, run_plait
+from oracles import assert_same, check_node, node_model, run_onnxruntime, run_plait
 
 import plait
 
@@ -76,3 +76,12 @@ def test_lrn(shape, size, beta):
     sums = [(x[:, max(c - (size - 1) // 2, 0) : c + size // 2 + 1] ** 2).sum(1) for c in range(shape[1])]
     expected = x / (2 + 0.5 / size * np.stack(sums, 1)) ** beta
     check_node("LRN", [x], {"size": size, "alpha": 0.5, "beta": beta, "bias": 2.0}, oracle=[expected])
+
+
+def test_a_file_from_pytorch_unpools_by_the_indices_of_an_odd_size():
+    inputs = [np.float32([[[[1, 2], [3, 4]]]]), np.int64([[[[6, 8], [16, 18]]]]), np.int64([1, 1, 5, 5])]
+    model, feed = node_model("MaxUnpool", inputs, {"kernel_shape": [2, 2], "strides": [2, 2]})
+    model.producer_name = "pytorch"
+    expected = np.zeros((1, 1, 5, 5), np.float32)
+    expected.flat[inputs[1]] = inputs[0]
+    assert_same(run_plait(model, feed), [expected])

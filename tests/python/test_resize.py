@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx.reference.ops import op_resize
-from oracles import check_node, node_model, run_onnxruntime, run_plait, run_reference
+from oracles import assert_same, check_node, node_model, run_onnxruntime, run_plait, run_reference
 
 import plait
 
@@ -114,3 +114,13 @@ def test_a_region_of_the_wrong_length_is_refused():
     inputs = [IMAGE, np.float32([0, 1]), None, np.int64([2, 3, 4, 4])]
     with pytest.raises(plait.Error, match="region's length"):
         run_plait(*node_model("Resize", inputs, {COORDINATES: "tf_crop_and_resize"}))
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_a_file_from_pytorch_aligns_the_corners_of_the_whole_size(mode):
+    x = np.random.default_rng(0).normal(size=(1, 1, 9, 11)).astype(np.float32)
+    attributes = {"mode": mode, "coordinate_transformation_mode": "align_corners"}
+    model, feed = node_model("Resize", [x, None, np.float32([1, 1, 0.7, 1.3])], attributes)
+    model.producer_name = "pytorch"
+    assert_same(run_plait(model, feed), run_onnxruntime(model, feed), atol=1e-5)
+    assert run_plait(model, feed)[0][0, 0, -1, -1] == x[0, 0, -1, -1]

@@ -37,6 +37,9 @@ class Importer {
 
   GraphBuilder& Builder() { return builder_; }
   int64_t Opset() const { return opset_; }
+  /// Where the standard's tests read an operator in one way and PyTorch in another, a file of PyTorch's means
+  /// what the network was trained with.
+  bool IsFromPyTorch() const { return model_.producer == "pytorch"; }
   Value Constant(const TensorProto& tensor) { return AddConstant(builder_, tensor, source_); }
   /// From the innermost graph that defines the name.
   const Operand& Find(std::string_view name) const;

@@ -399,7 +399,7 @@ FunctionProto ParseFunction(std::string_view message) {
   return function;
 }
 
-enum ModelField { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kMetadata = 14, kFunction = 25 };
+enum ModelField { kIrVersion = 1, kProducer, kGraph = 7, kOpsetImport = 8, kMetadata = 14, kFunction = 25 };
 
 }  // namespace
 
@@ -426,6 +426,9 @@ ModelProto ParseModel(std::string_view file) {
   try {
     for (Fields field(file); field.Next();) {
       switch (field.Number()) {
+        case kProducer:
+          model.producer = field.Bytes();
+          break;
         case ModelField::kGraph:
           model.graph = ParseGraph(field.Bytes(), 0);
           break;

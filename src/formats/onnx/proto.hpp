@@ -95,6 +95,7 @@ struct FunctionProto {
 
 struct ModelProto {
   std::optional<int64_t> opset;  ///< Of ONNX's own operators.
+  std::string_view producer;
   std::optional<GraphProto> graph;
   std::vector<FunctionProto> functions;
   Entries metadata;

@@ -18,8 +18,8 @@ constexpr size_t kAxesInput = 3;
 constexpr size_t kRegionInput = 4;
 constexpr std::string_view kModeNames = "nearest|linear|cubic";
 constexpr std::string_view kCoordinateNames =
-    "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|tf_"
-    "crop_and_resize";
+    "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|pytorch_align_corners|asymmetric|"
+    "tf_half_pixel_for_nn|tf_crop_and_resize";
 constexpr std::string_view kRoundingNames = "round_prefer_floor|round_prefer_ceil|floor|ceil";
 
 Dim ScaledSize(SymbolTable& symbols, Dim size, double scale) {
@@ -239,6 +239,8 @@ Real ResizeMap::Source(const Axis& axis, Real position) const {
       return axis.output > 1 ? half_pixel : 0;
     case Coordinates::kAlignCorners:
       return axis.output > 1 ? position * (input - 1) / last : 0;
+    case Coordinates::kPytorchAlignCorners:
+      return axis.output > 1 ? position * (input - 1) / (output - 1) : 0;
     case Coordinates::kTfHalfPixel:
       return unscale(position + kHalf);
     case Coordinates::kCrop: {

@@ -58,6 +58,7 @@ class ResizeMap {
     kHalfPixelSymmetric,
     kPytorchHalfPixel,
     kAlignCorners,
+    kPytorchAlignCorners,
     kAsymmetric,
     kTfHalfPixel,
     kCrop

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "core/fail.hpp"
+#include "formats/onnx/importer.hpp"
 #include "formats/onnx/ops/operators.hpp"
 #include "formats/onnx/ops/window.hpp"
 
@@ -67,13 +68,15 @@ Values MaxUnpool(Node& node) {
   const Value last_start = node.Op("Mul", {node.Op("Sub", {SpatialSizes(node, x, axes), node.List({1})}),
                                            node.List(Steps(node, "strides", axes))});
   const Value sizes = node.Op("Sub", {node.Op("Add", {last_start, node.List(kernel)}), padding});
-  const Value shape = node.Concat({node.Slice(node.Op("Shape", {x}), 0, 0, 2), sizes});
+  // The standard's test counts the indices in the shape that the window implies, whatever is asked for.
+  const Value asked = node.OptionalInput(2);
+  const Value shape = asked && node.GetImporter().IsFromPyTorch()
+                          ? asked
+                          : node.Concat({node.Slice(node.Op("Shape", {x}), 0, 0, 2), sizes});
   const auto flat = [&](Value value) { return node.Reshape(value, node.Unsqueeze(node.Op("Size", {x}), 0)); };
   const Value zeros = node.Op("Expand", {node.Like(0, x), ProductOf(node, shape)});
   const Value y = node.Reshape(node.Op("ScatterElements", {zeros, flat(node.Input(1)), flat(x)}), shape);
-  // As in the standard's test, the indices count in the size that the window implies, whatever is asked for.
-  const Value asked = node.OptionalInput(2);
-  if (!asked) {
+  if (!asked || shape == asked) {
     return {y};
   }
   return {

@@ -3,6 +3,7 @@
 
 #include "core/element.hpp"
 #include "core/fail.hpp"
+#include "formats/onnx/importer.hpp"
 #include "formats/onnx/ops/operators.hpp"
 #include "formats/onnx/ops/window.hpp"
 
@@ -60,7 +61,7 @@ Values Resize(Node& node) {
   if (node.Opset() < 11) {
     return FirstResize(node);
   }
-  const Attributes attributes = {
+  Attributes attributes = {
       {"mode", node.Choice("mode", {"nearest", "linear", "cubic"})},
       {"coordinates",
        node.Choice("coordinate_transformation_mode",
@@ -72,6 +73,9 @@ Values Resize(Node& node) {
       {"exclude_outside", node.Int("exclude_outside", 0)},
       {"slope", node.Float("cubic_coeff_a", -0.75)},
       {"fill", node.Float("extrapolation_value", 0)}};
+  if (attributes.String("coordinates") == "align_corners" && node.GetImporter().IsFromPyTorch()) {
+    attributes.Set("coordinates", "pytorch_align_corners");
+  }
   // An empty tensor stands for an input that is not used.
   const auto unless_empty = [&](Value list) { return list && node.SizeOf(list, 0) != 0 ? list : Value{}; };
   const Value region = unless_empty(node.OptionalInput(1));
