@@ -1,6 +1,46 @@
-library_sources += files(run_command('find', '.', '-maxdepth', '1', '-name', '*.cpp', check: true).stdout().split())
+library_sources += files(
+  'backend.cpp',
+  'channelwise.cpp',
+  'conv.cpp',
+  'conv_transpose.cpp',
+  'copy.cpp',
+  'elementwise.cpp',
+  'fourier.cpp',
+  'gather.cpp',
+  'gemm.cpp',
+  'indexing.cpp',
+  'integer_gemm.cpp',
+  'integer_matmul.cpp',
+  'integer_windows.cpp',
+  'matmul.cpp',
+  'normalization.cpp',
+  'pad.cpp',
+  'quantized.cpp',
+  'recurrent.cpp',
+  'reduce.cpp',
+  'resize.cpp',
+  'sampling.cpp',
+  'scalar.cpp',
+  'scatter.cpp',
+  'selection.cpp',
+  'series.cpp',
+  'window.cpp',
+  'workload.cpp',
+)
 
-cpu_kernel_sources = files(run_command('find', 'kernels', '-name', '*.cpp', check: true).stdout().split())
+cpu_kernel_sources = files(
+  'kernels/elementwise.cpp',
+  'kernels/fourier.cpp',
+  'kernels/half.cpp',
+  'kernels/integer.cpp',
+  'kernels/integer_product.cpp',
+  'kernels/product.cpp',
+  'kernels/reduce.cpp',
+  'kernels/strip.cpp',
+  'kernels/table.cpp',
+  'kernels/transpose.cpp',
+  'kernels/window.cpp',
+)
 
 # The kernels fuse a product and a sum only where they say so. Square roots need not set errno, which lets them be
 # vectors. Without exceptions, the objects have no personality routine to share with other code.

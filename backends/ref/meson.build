@@ -1,1 +1,15 @@
-library_sources += files(run_command('find', '.', '-name', '*.cpp', check: true).stdout().split())
+library_sources += files(
+  'activation.cpp',
+  'backend.cpp',
+  'elementwise.cpp',
+  'indexing.cpp',
+  'movement.cpp',
+  'products.cpp',
+  'quantization.cpp',
+  'recurrent.cpp',
+  'reductions.cpp',
+  'sampling.cpp',
+  'signal.cpp',
+  'walk.cpp',
+  'windows.cpp',
+)

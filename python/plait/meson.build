@@ -16,7 +16,8 @@ python.install_sources(package_files, subdir: 'plait')
 package_targets = [
   python.extension_module('_native', python_binding_sources,
     dependencies: [plait_internal, nanobind],
-    link_args: '-Wl,--exclude-libs,ALL',
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+    link_depends: 'exports.map',
     override_options: 'optimization=1',
     subdir: 'plait',
     install: true,

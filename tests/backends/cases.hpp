@@ -38,7 +38,6 @@ std::vector<Case> QuantizationCases();
 std::vector<ErrorCase> ErrorCases();
 std::vector<ErrorCase> IndexingErrorCases();
 std::vector<ErrorCase> SamplingErrorCases();
-std::vector<ErrorCase> QuantizationErrorCases();
 
 template <class Item = Case>
 std::vector<Item> Together(std::initializer_list<std::vector<Item>> tables) {

@@ -108,8 +108,4 @@ std::vector<Case> QuantizationCases() {
 }
 
 /// No element can make one of these operators fail.
-std::vector<ErrorCase> QuantizationErrorCases() {
-  return {};
-}
-
 }  // namespace plait::test

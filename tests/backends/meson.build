@@ -15,7 +15,17 @@ backend_harness = declare_dependency(
 subdir('cpu')
 
 operators_test = executable('operators_test',
-  files(run_command('find', '.', '-name', 'cases_*.cpp', '-o', '-name', 'sweeps_*.cpp', check: true).stdout().split()),
+  'cases_elementwise.cpp',
+  'cases_errors.cpp',
+  'cases_indexing.cpp',
+  'cases_movement.cpp',
+  'cases_products.cpp',
+  'cases_quantization.cpp',
+  'cases_reductions.cpp',
+  'cases_sampling.cpp',
+  'cases_windows.cpp',
+  'sweeps_indexing.cpp',
+  'sweeps_quantization.cpp',
   'operators_test.cpp',
   'subjects.cpp',
   link_with: cpu_tables,

@@ -127,8 +127,7 @@ TEST_CASE("Every operator that backends are offered has known values") {
 
 TEST_CASE("Bad elements are an error that names them") {
   for (const Subject& subject : AvailableSubjects()) {
-    for (const ErrorCase& bad :
-         Together({ErrorCases(), IndexingErrorCases(), SamplingErrorCases(), QuantizationErrorCases()})) {
+    for (const ErrorCase& bad : Together({ErrorCases(), IndexingErrorCases(), SamplingErrorCases()})) {
       for (const Variant& variant : kVariants) {
         INFO(subject.name << ", " << variant.name << ": " << Describe(bad.node));
         try {

@@ -89,12 +89,8 @@ TEST_CASE("the builder refuses bad nodes, and goes on working") {
 TEST_CASE("the manual has every operator") {
   const char* docs = std::getenv("PLAIT_DOCS");
   REQUIRE(docs != nullptr);
-  std::string manual;
-  for (const char* page :
-       {"/operators.md", "/operators-lead.md", "/operators-indexing.md", "/operators-quantization.md"}) {
-    std::ifstream file(std::string(docs) + page);
-    manual.append(std::istreambuf_iterator<char>(file), {});
-  }
+  std::ifstream file(std::string(docs) + "/operators.md");
+  const std::string manual(std::istreambuf_iterator<char>(file), {});
   for (const OpDef* op : AllOps()) {
     INFO(op->name);
     CHECK(manual.find("`" + std::string(op->name) + "`") != std::string::npos);

@@ -1,6 +1,7 @@
 """The ONNX standard's node tests, which the onnx package holds. Each passes, or refused.txt lists it."""
 
 import fnmatch
+import re
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ def read_refusals():
 
 REFUSALS = read_refusals()
 # Their expected outputs are one draw of NumPy's generator.
-CASES = [case for case in load_model_tests(kind="node") if "bernoulli" not in case.name]
+RANDOM = re.compile(r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?")
+CASES = [case for case in load_model_tests(kind="node") if not RANDOM.fullmatch(case.name)]
 # The expected values of these types were rounded at every step, and plait's are not.
 HALF_ROUNDING = {"float16": 2**-8, "bfloat16": 2**-5}
 

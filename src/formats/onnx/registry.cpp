@@ -6,13 +6,11 @@ namespace plait::onnx {
 
 std::vector<Operators> FamiliesOf(std::string_view domain) {
   if (domain.empty()) {
-    return {
-        SequenceOperators(),      ControlOperators(),  ElementwiseOperators(), MovementOperators(),
-        NormalizationOperators(), ProductOperators(),  RecurrentOperators(),   ReductionOperators(),
-        ShapeOperators(),         IndexingOperators(), SignalOperators(),      LossOperators(),
-        AlgebraOperators(),       SamplingOperators(), WindowOperators(),      QuantizationOperators(),
-        AttentionOperators(),
-    };
+    return {AlgebraOperators(),  AttentionOperators(),    ControlOperators(),   ElementwiseOperators(),
+            IndexingOperators(), LossOperators(),         MovementOperators(),  NormalizationOperators(),
+            ProductOperators(),  QuantizationOperators(), RecurrentOperators(), ReductionOperators(),
+            SamplingOperators(), SequenceOperators(),     ShapeOperators(),     SignalOperators(),
+            PoolOperators()};
   }
   return domain == kMicrosoftDomain ? MicrosoftOperators() : std::vector<Operators>();
 }

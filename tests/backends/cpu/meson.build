@@ -6,7 +6,7 @@ stand_in_kernels = static_library('stand_in_kernels', cpu_kernel_sources,
   override_options: test_options,
 )
 
-cpu_tables = static_library('cpu_tables', 'tables.cpp', 'takes_quantization.cpp', 'takes_sampling.cpp',
+cpu_tables = static_library('cpu_tables', 'tables.cpp',
   link_with: stand_in_kernels,
   dependencies: test_support,
   override_options: test_options,

@@ -5,7 +5,8 @@
 
 #include "backends/cpu/backend.hpp"
 #include "backends/cpu/kernels/table.hpp"
-#include "backends/cpu/takes.hpp"
+#include "graph/op.hpp"
+#include "graph/ops/resize.hpp"
 
 namespace plait::cpu::stand_in {
 extern const Kernels kKernels;
@@ -33,7 +34,8 @@ bool MovesOnly(const Node& node) {
     return node.attributes.Find(name) == nullptr || node.attributes.String(name) == value;
   };
   return IsOneOf(node.op, {"Concat", "Gather", "GatherElements", "GatherND", "Pad", "Where"}) ||
-         (node.op == "Resize" && is("mode", "nearest")) ||
+         (node.op == "Resize" && is("mode", "nearest") &&
+          ResizeMap::IsSimple(CompleteAttributes(GetOp(node.op), node.attributes))) ||
          (node.op.starts_with("Scatter") && is("reduction", "none"));
 }
 
@@ -41,6 +43,9 @@ bool MovesOnly(const Node& node) {
 bool MustTakeType(std::string_view op, DataType type) {
   if (IsOneOf(op, {"Abs", "Neg", "Relu", "Add", "Sub", "Mul", "Div", "Rem", "Min", "Max"})) {
     return IsOneOf(type, {kFloat64, kInt64, kInt32, kInt8, kUInt8});
+  }
+  if (IsOneOf(op, {"IntegerMatMul", "IntegerConv", "MaxPool"})) {
+    return BitsOf(type) == 8;
   }
   if (IsOneOf(op, {"Equal", "Less", "LessOrEqual"})) {
     return IsOneOf(type, {kFloat64, kInt64, kInt32, kInt8, kUInt8, kBool});
@@ -54,12 +59,9 @@ bool MustTakeType(std::string_view op, DataType type) {
   return IsOneOf(op, {"Not", "And", "Or", "Xor", "Random"}) && BitsOf(type) >= 8;
 }
 
-bool MustTake(const Node& node, const Variant& variant) {
-  for (const std::optional<bool> answer :
-       {MustTakeSampling(node, variant), MustTakeQuantization(node, variant)}) {
-    if (answer) {
-      return *answer;
-    }
+bool MustTake(const Node& node, const Variant& /*variant*/) {
+  if (IsOneOf(node.op, {"Quantize", "Dequantize"})) {
+    return BitsOf(node.inputs[2]->type) >= 8 && node.inputs[2]->type != kUInt32;
   }
   const DataType type = node.inputs[node.op == "Where" ? 1 : 0]->type;
   if (node.op == kCopy || (MovesOnly(node) && BitsOf(type) >= 8)) {

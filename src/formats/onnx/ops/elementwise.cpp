@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 #include "formats/onnx/ops/trigonometry.hpp"
 #include "formats/onnx/tensor.hpp"
 
@@ -192,15 +193,23 @@ Values LeakyRelu(Node& node) {
   return {node.Op("LeakyRelu", {node.Input(0)}, {{"alpha", node.Float("alpha", 0.01F)}})};
 }
 
+/// The specification leaves a float out of range undefined. Four bits are soon exceeded, and the standard's
+/// tests expect wrapping or zero, depending on the NumPy types that they were made with. So it is an error.
+Value WithinFourBits(Node& node, Value x, DataType type) {
+  const double least = IsUnsigned(type) ? 0 : -8;
+  const Value fits =
+      node.Op("And", {Exceeds(node, x, least - 1), node.Op("Less", {x, node.Like(least + 16, x)})});
+  const Value all_fit = node.Cast(node.Op("ReduceMin", {node.Cast(fits, DataType::kUInt8)}), DataType::kBool);
+  return Require(node, x, all_fit, Format("a value is out of range for {}", ToString(type)));
+}
+
 Values CastTo(Node& node, DataType type) {
   // Both apply to 8-bit floats alone, which are refused as types.
   node.Ignore("saturate");
   node.Ignore("round_mode");
   const Value x = node.Input(0);
-  // The primitive saturates a float that is out of range. For 4-bit integers, ONNX's own tests expect it to
-  // wrap.
-  const bool wraps = BitsOf(type) == 4 && IsFloat(node.ElementOf(x));
-  return {node.Cast(wraps ? node.Cast(x, DataType::kInt32) : x, type)};
+  const bool is_packed = BitsOf(type) == 4 && IsFloat(node.ElementOf(x));
+  return {node.Cast(is_packed ? WithinFourBits(node, x, type) : x, type)};
 }
 
 /// Out of training the ratio counts as 0, which keeps every element.
@@ -271,7 +280,6 @@ constexpr auto kOperators = std::to_array<Operator>({
      }},
     {"HardSigmoid", HardSigmoid},
     {"HardSwish", Same<1>},
-    {"Identity", [](Node& node) { return Values{node.Input(0)}; }},
     {"IsInf", IsInf},
     {"IsNaN", [](Node& node) { return Values{IsNaN(node, node.Input(0))}; }},
     {"LeakyRelu", LeakyRelu},

@@ -134,7 +134,8 @@ Values ReverseSequence(Node& node) {
   const Value x = node.Input(0);
   const Value steps = node.Extent(x, time_axis);
   const Value given = node.AlongAxis(node.Reshape(node.Input(1), node.Extent(x, batch_axis)), x, batch_axis);
-  // A negative length becomes too long, which is an index out of range.
+  // A negative length becomes too long, which is an index out of range. Require would make the plan depend on
+  // data.
   const Value lengths = node.Op("Where", {IsNegative(node, given), Plus(node, steps, 1), given});
   const Value times = node.AlongAxis(node.Iota(steps), x, time_axis);
   const Value mirrored = node.Op("Sub", {Plus(node, lengths, -1), times});

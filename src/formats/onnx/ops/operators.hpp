@@ -38,6 +38,7 @@ Operators IndexingOperators();
 Operators LossOperators();
 Operators MovementOperators();
 Operators NormalizationOperators();
+Operators PoolOperators();
 Operators ProductOperators();
 Operators QuantizationOperators();
 Operators RecurrentOperators();
@@ -46,7 +47,6 @@ Operators SamplingOperators();
 Operators SequenceOperators();
 Operators ShapeOperators();
 Operators SignalOperators();
-Operators WindowOperators();
 
 /// The families of the domain com.microsoft.
 std::vector<Operators> MicrosoftOperators();

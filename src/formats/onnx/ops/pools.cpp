@@ -141,7 +141,7 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-Operators WindowOperators() {
+Operators PoolOperators() {
   return kOperators;
 }
 

@@ -30,7 +30,7 @@ Value ZeroPoint(Node& node, size_t input, DataType type) {
 }
 
 /// An attribute that names an element type, or is 0.
-DataType TypeAttribute(Node& node, std::string_view name, DataType otherwise) {
+DataType NamedType(Node& node, std::string_view name, DataType otherwise) {
   const int64_t code = node.Int(name, 0);
   return code != 0 ? ElementTypeOf(code) : otherwise;
 }
@@ -251,12 +251,12 @@ Value QuantizedConv(Node& node, const Layout& layout, const Quantized& x) {
 Values QuantizeLinear(Node& node) {
   node.Ignore("saturate");  // It applies to 8-bit floats alone, which are refused.
   const Value scale = Plain(node, node.Input(1));
-  const Value zero_point = ZeroPoint(node, 2, TypeAttribute(node, "output_dtype", DataType::kUInt8));
-  if (const DataType type = node.ElementOf(zero_point); TypeAttribute(node, "output_dtype", type) != type) {
+  const Value zero_point = ZeroPoint(node, 2, NamedType(node, "output_dtype", DataType::kUInt8));
+  if (const DataType type = node.ElementOf(zero_point); NamedType(node, "output_dtype", type) != type) {
     Fail(kMalformed, "output_dtype is not the zero point's type, which is {}", ToString(type));
   }
   // A quotient of integers is rounded too, not truncated.
-  const DataType named = TypeAttribute(node, "precision", node.ElementOf(scale));
+  const DataType named = NamedType(node, "precision", node.ElementOf(scale));
   const DataType precision = IsFloat(named) ? named : DataType::kFloat64;
   return {ByGranularity(node, {node.Input(0), scale, zero_point},
                         [&](const Quantized& x) { return QuantizeAs(node, x, precision); })};
@@ -265,7 +265,7 @@ Values QuantizeLinear(Node& node) {
 Values DequantizeLinear(Node& node) {
   const Value y =
       ByGranularity(node, ReadQuantized(node, 0), [&](const Quantized& x) { return Dequantize(node, x); });
-  return {node.Cast(y, TypeAttribute(node, "output_dtype", node.ElementOf(node.Input(1))))};
+  return {node.Cast(y, NamedType(node, "output_dtype", node.ElementOf(node.Input(1))))};
 }
 
 Operators QuantizationOperators() {

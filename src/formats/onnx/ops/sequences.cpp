@@ -98,9 +98,11 @@ class Sequence {
   Value Index(Value position, int64_t spare) const {
     const Value given = node_.Unsqueeze(node_.Cast(node_.AsScalar(position), kIndex), 0);
     const Value zero = node_.List({0});
-    const Value index = node_.Op("Where", {node_.Op("Less", {given, zero}), node_.Op("Add", {given, Length()}), given});
+    const Value index =
+        node_.Op("Where", {node_.Op("Less", {given, zero}), node_.Op("Add", {given, Length()}), given});
     const Value end = node_.Op("Add", {Length(), node_.List({spare})});
-    const Value is_valid = node_.Op("And", {node_.Op("LessOrEqual", {zero, index}), node_.Op("Less", {index, end})});
+    const Value is_valid =
+        node_.Op("And", {node_.Op("LessOrEqual", {zero, index}), node_.Op("Less", {index, end})});
     return Require(node_, index, is_valid, "the position is out of range for the sequence");
   }
 
@@ -199,9 +201,10 @@ Operands SplitEvenly(Node& node, Value x, int64_t axis, Value size, bool keeps_a
 
 Operands SplitBySizes(Node& node, Value x, int64_t axis, Value sizes) {
   if (const int64_t count = node.SizeOf(sizes, 0).value_or(0); count > 0 && count <= kLongestList) {
-    return {List(node, SplitInto(node, x, axis, sizes, count))};
+    return {List(node, SplitInto(node, x, axis, ListedSizes(node, sizes, count)))};
   }
-  const Value start = CheckedStart(node, sizes, node.Extent(x, axis));
+  const Value start =
+      CheckedStart(node, node.Op("ReduceSum", {sizes}), node.Op("ReduceMin", {sizes}), node.Extent(x, axis));
   return Generate(node, AddSizes(node, start, node.Extent(sizes, 0)), 1, [&](Value position) {
     const Value index = AsList(node, position);
     const Value before = node.Op("Slice", {sizes, start, index, node.List({0})});

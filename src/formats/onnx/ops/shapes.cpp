@@ -23,8 +23,11 @@ Values Constant(Node& node) {
   if (node.Has("value_ints")) {
     return {node.List(node.Ints("value_ints"))};
   }
+  if (node.Has("sparse_value")) {
+    return {node.Tensor("sparse_value")};
+  }
   if (!node.Has("value")) {
-    node.CheckAllRead();  // Names the form that it has instead: strings, or a sparse tensor.
+    node.CheckAllRead();  // Names the strings that it has instead.
   }
   return {node.Tensor("value")};
 }

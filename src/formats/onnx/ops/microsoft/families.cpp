@@ -12,7 +12,7 @@ std::vector<Operators> MicrosoftOperators() {
 }
 
 Values microsoft::AsStandard(Node& node, std::string_view name) {
-  for (const Operators family : {ProductOperators(), WindowOperators(), NormalizationOperators()}) {
+  for (const Operators family : {ProductOperators(), PoolOperators(), NormalizationOperators()}) {
     if (const auto found = std::ranges::find(family, name, &Operator::name); found != family.end()) {
       return found->translate(node);
     }
