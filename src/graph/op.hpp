@@ -22,7 +22,8 @@ struct AttributeDef {
   std::string_view name;
   AttributeType type = AttributeType::kInt;
   double default_number = 0;
-  std::string_view choices;  ///< For a string: the allowed values between bars, the default first.
+  /// For a string: the allowed values between bars, the default first. Empty for free text.
+  std::string_view choices;
 };
 
 enum OpTrait : uint32_t {

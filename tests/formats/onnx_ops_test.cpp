@@ -110,7 +110,7 @@ TEST_CASE("ONNX arithmetic and logic") {
       {"IsInf", {Row({kInf, -kInf, kNaN, 1})}, {{"detect_negative", 0}}, {Bools({1, 0, 0, 0})}},
       {"Where", {Bools({1, 0}), Scalar(5), Row({1, 2})}, {}, {Row({5, 2})}},
       {"Cast", {Row({-1.7, 2.9})}, {{"to", int{kInt64}}}, {List({-1, 2})}},
-      {"Cast", {Row({-9, 7, 8})}, {{"to", int{kInt4}}}, {Row({7, 7, -8}, DataType::kInt4)}},
+      {"Cast", {Row({-8.9, 7.9, -0.5})}, {{"to", int{kInt4}}}, {Row({-8, 7, 0}, DataType::kInt4)}},
       {"CastLike", {Row({0, 0.5}), Bools({1})}, {}, {Bools({0, 1})}},
       {"Dropout", {Row({1, 2}), Scalar(0.5)}, {}, {Row({1, 2}), Bools({1, 1})}},
   });

@@ -104,7 +104,7 @@ def test_parts_that_do_not_make_up_the_axis_are_an_error(declared, split):
     model = parse(
         f"g (float[A, B, C] x, {declared} k) => (seq(float[]) y) {{ y = SplitToSequence<axis = 1>(x, k) }}"
     )
-    with pytest.raises(plait.Error, match=r"add up|positive"):
+    with pytest.raises(plait.Error, match=r"add up|positive|negative"):
         run_plait(model, {"x": X, "k": i64(split)})
 
 

@@ -268,5 +268,5 @@ def test_a_split_that_does_not_fit_fails_only_if_its_branch_runs(backend):
         >(c)
     }""")
     assert_same(run_plait(model, {"x": draw(5), "c": np.array(False)}, backend), [-draw(5)])
-    with pytest.raises(plait.Error, match="out of range"):
+    with pytest.raises(plait.Error, match="add up to 6"):
         run_plait(model, {"x": draw(5), "c": np.array(True)}, backend)

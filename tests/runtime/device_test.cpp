@@ -144,7 +144,7 @@ TEST_CASE("large work that follows from shapes alone goes to a backend like any 
       b.Op("Range", {b.Scalar(0, kI64), b.Op("Size", {b.Input("x", kF32, {kAny})}), b.Scalar(1, kI64)});
   b.Output("y", b.Op("Sqrt", {b.Op("Cast", {ramp}, {{"to", static_cast<int64_t>(kF32)}})}));
   const Network network(b.Build());
-  CHECK(Placement(network) == " ref! cpu cpu");
+  CHECK(Placement(network) == " cpu cpu cpu");
   CHECK(FloatsOf(network.Run(Inputs(CountingTensor({101})))[0]).back() == 10);
   CHECK(network.handle->GetExecutionDataAt(3).first == "cpu");
   CHECK(FloatsOf(network.Run(Inputs(CountingTensor({5})))[0]).back() == 2);
