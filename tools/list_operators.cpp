@@ -37,7 +37,8 @@ int main() {
   std::cout << "# Supported ONNX operators\n\n"
             << "For opsets " << onnx::kOldestOpset << " to " << onnx::kNewestOpset
             << ". [ONNX import](onnx.md) lists the forms of them that are refused.\n"
-            << "`build/tests/list_operators` prints this page from the importer's tables, and a test keeps it current.\n";
+            << "`build/tests/list_operators` prints this page from the importer's tables, and a test keeps "
+               "it current.\n";
   onnx::PrintDomain("ai.onnx", "");
   onnx::PrintDomain(onnx::kMicrosoftDomain, onnx::kMicrosoftDomain);
 }

@@ -43,6 +43,8 @@ require_packages() {
 # configure FOLDER -DOPTION=VALUE...: sets a build folder up, or changes these options in one that exists.
 configure() {
   if [[ -f $1/build.ninja ]]; then
+    # This first, so that a folder from an older commit learns of new options.
+    ninja -C "$1" build.ninja >&2
     meson configure "$@" >&2
   else
     meson setup "$@" >&2

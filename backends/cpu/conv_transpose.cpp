@@ -13,7 +13,6 @@
 namespace plait::cpu {
 namespace {
 
-constexpr int64_t kLineElements = kMemoryAlignment / sizeof(float);
 /// Each phase is visited at load and in each run, however small the output.
 constexpr double kMostPhases = 1 << 16;
 

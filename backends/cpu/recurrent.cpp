@@ -17,7 +17,6 @@ using namespace recurrent;
 
 /// The inputs of several steps are multiplied together, up to this many rows, so that W is read less often.
 constexpr int64_t kInputRows = 24;
-constexpr int64_t kLineElements = kMemoryAlignment / sizeof(float);
 
 enum class Cell { kRnn, kGru, kLstm };
 

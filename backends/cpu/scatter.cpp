@@ -28,7 +28,10 @@ struct Picks {
   /// one, as expanded ones do, that is a run.
   static Picks Of(LoopNest<3> nest, size_t first_axis, int64_t depth, int64_t coordinate_stride) {
     const int64_t run = nest.Innermost().strides == Offsets<3>{1, 0, 1} ? nest.TakeInnermost().size : 1;
-    return {Planes<3>::Of(nest), first_axis, depth, coordinate_stride, run};
+    // Planes::Of() may reorder the loops, and updates that meet must be applied in order.
+    const Loop<3> columns = nest.TakeInnermost();
+    const Loop<3> rows = nest.TakeInnermost();
+    return {{nest, rows, columns}, first_axis, depth, coordinate_stride, run};
   }
 };
 

@@ -88,6 +88,9 @@ int64_t SizeOfAxes(const Shape& shape, size_t begin, size_t end);
 
 int64_t ElementBytes(const PlannedTensor& tensor);
 
+/// The floats of a cache line, on which each part of a packed buffer starts.
+inline constexpr int64_t kLineElements = kMemoryAlignment / sizeof(float);
+
 /// About how many elements a task should touch: some microseconds of work, which pays for handing it out.
 inline constexpr int64_t kTaskCost = int64_t{1} << 15;
 

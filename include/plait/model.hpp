@@ -25,9 +25,10 @@ class PLAIT_API Model {
 
   std::vector<TensorInfo> Inputs() const;
   std::vector<TensorInfo> Outputs() const;
-  /// What its nodes compute and GraphBuilder::Inline() can name, in topological order: the tensors of an ONNX
-  /// graph, or in other models the result of each named node. Those inside an If or a Loop are not among
-  /// them.
+  /// What its nodes compute and GraphBuilder::Inline() can name, in topological order, nested graphs aside:
+  /// the tensors of an ONNX graph, or those of GraphBuilder::SetName(). Passes and `.plait` files do not keep
+  /// these. Then it is every result of plait's own nodes, as in "7 Conv stem", which may be fused or
+  /// channels-last.
   std::vector<TensorInfo> Tensors() const;
 
   /// The model after the passes, which depend on no backend or machine.

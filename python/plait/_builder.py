@@ -41,9 +41,16 @@ class Value:
     def __bool__(self) -> bool:
         raise Error("a value has no elements until the graph runs; branch on it with GraphBuilder.if_")
 
+    def __eq__(self, other: Operand) -> "Value":  # type: ignore[override]
+        return _operator("Equal")(self, other)
+
+    def __ne__(self, other: Operand) -> "Value":  # type: ignore[override]
+        return self._builder.op("Not", self == other)
+
     def __neg__(self) -> "Value":
         return self._builder.op("Neg", self)
 
+    __hash__ = object.__hash__
     __array_ufunc__ = None  # so that `array * value` comes here
     __add__, __radd__ = _operator("Add"), _operator("Add", is_reflected=True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", is_reflected=True)
@@ -99,7 +106,10 @@ class GraphBuilder:
         return Value(self, self._native.constant(to_raw(array if dtype is None else array.astype(dtype))))
 
     def op(self, op: str, /, *inputs: "Operand | None", name: str = "", **attributes: Any) -> Value:
-        """Adds a node and returns its first output. None is an optional input that is left out."""
+        """Adds a node and returns its first output. None is an optional input that is left out.
+
+        `name` stands for the node in messages, and for that output in `Model.tensors`.
+        """
         return self.node(op, *inputs, name=name, **attributes)[0]
 
     def node(self, op: str, /, *inputs: "Operand | None", name: str = "", **attributes: Any) -> list[Value]:

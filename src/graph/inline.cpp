@@ -101,13 +101,29 @@ class Names {
   explicit Names(const ModelData& model) : model_(model) {
     for (size_t index = 0; index < model.inputs.size(); ++index) {
       ids_.emplace(model.inputs[index].name, model.graph.inputs[index]);
+      first_names_.emplace(model.graph.inputs[index], model.inputs[index].name);
     }
     for (size_t index = 0; index < model.outputs.size(); ++index) {
       ids_.emplace(model.outputs[index].name, model.graph.outputs[index]);
     }
-    for (NamedValue& named : NamedTensors(model)) {
-      ids_.emplace(std::move(named.name), named.id);
+    for (const NamedValue& named : NamedTensors(model)) {
+      ids_.emplace(named.name, named.id);
+      first_names_.emplace(named.id, named.name);
     }
+  }
+
+  /// The same, for a value that is to be replaced.
+  ValueId FindReplaceable(const std::string& name) const {
+    const ValueId id = Find(name);
+    const GraphValue& value = model_.graph.values[id];
+    Require(!value.IsConstant() && !value.contents,
+            "{} cannot be replaced: the model's other nodes may be built on its elements", Quote(name));
+    const auto first = first_names_.find(id);
+    if (first != first_names_.end() && first->second != name) {
+      Fail(ErrorCode::kInvalidArgument, "{} is the same tensor as {}; replace that", Quote(name),
+           Quote(first->second));
+    }
+    return id;
   }
 
   ValueId Find(const std::string& name) const {
@@ -123,6 +139,7 @@ class Names {
  private:
   const ModelData& model_;
   std::unordered_map<std::string, ValueId> ids_;
+  std::unordered_map<ValueId, std::string> first_names_;
 };
 
 /// Importers build on the sizes that they are told, so another size could give a wrong answer in silence.
@@ -148,9 +165,7 @@ Values InlineModel(GraphBuilder& builder, const ModelData& model, const std::map
   const Names names(model);
   Replay replay(builder, graph);
   for (const auto& [name, value] : inputs) {
-    const ValueId id = names.Find(name);
-    // The importer may have built on its elements.
-    Require(!graph.values[id].IsConstant(), "{} is a constant, which cannot be replaced", Quote(name));
+    const ValueId id = names.FindReplaceable(name);
     replay.Bind(id, Ensure(builder, value, graph.values[id].type, name));
   }
   std::vector<ValueId> results = outputs.empty() ? graph.outputs : std::vector<ValueId>();

@@ -1,9 +1,7 @@
 /// What a model shows of itself: its inputs, its outputs and its named tensors.
-#include <algorithm>
-#include <set>
-
 #include <plait/model.hpp>
 
+#include "core/fail.hpp"
 #include "graph/graph.hpp"
 
 namespace plait {
@@ -25,15 +23,13 @@ std::vector<NamedValue> NamedTensors(const ModelData& model) {
   if (!model.tensor_names.empty()) {
     return model.tensor_names;
   }
-  // The primitives that stand for one imported node share its name, and the last of them gives its result.
+  // A node may be fused with those after it, or work channels-last, so its own name would mislead.
   std::vector<NamedValue> named;
-  std::set<std::string_view> seen;
-  for (auto node = model.graph.nodes.rbegin(); node != model.graph.nodes.rend(); ++node) {
-    if (!node->name.empty() && !node->outputs.empty() && seen.insert(node->name).second) {
-      named.push_back({node->name, node->outputs.front()});
+  for (const GraphNode& node : model.graph.nodes) {
+    for (const ValueId output : node.outputs) {
+      named.push_back({Format("{} {} {}", named.size(), node.op->name, node.name), output});
     }
   }
-  std::ranges::reverse(named);
   return named;
 }
 

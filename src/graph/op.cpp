@@ -37,7 +37,8 @@ AttributeValue Checked(const AttributeDef& def, const AttributeValue& value) {
     Fail(ErrorCode::kMalformedModel, "attribute {} must be {}, not {}", Quote(def.name),
          kTypeNames.at(static_cast<size_t>(def.type)), kTypeNames.at(value.index()));
   }
-  if (def.type == AttributeType::kString && !def.choices.empty() && !FindChoice(def.choices, std::get<std::string>(value))) {
+  if (def.type == AttributeType::kString && !def.choices.empty() &&
+      !FindChoice(def.choices, std::get<std::string>(value))) {
     Fail(ErrorCode::kUnsupported, "{} {} is not supported; the choices are {}", def.name,
          Quote(std::get<std::string>(value)), def.choices);
   }

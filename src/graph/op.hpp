@@ -37,6 +37,8 @@ enum OpTrait : uint32_t {
   kControlFlow = 1 << 7,     ///< It has nested graphs.
   kTakesPart = 1 << 8,       ///< A view of some of the elements.
   kRegroupsAxes = 1 << 9,    ///< A view that may merge axes, which gaps between them prevent.
+  kDiscontinuous =
+      1 << 10,  ///< A float result that jumps, so the last digit of an input can change it wholly.
 };
 
 /// A set of input positions. The last bit stands for all the later ones too.

@@ -61,7 +61,7 @@ void Simplify(Graph& graph, const PassContext& context) {
       {NodeOf("Identity", {input}), nullptr, TheInput},
       {NodeOf("EnsureShape", {input}), KeepsShape, TheInput},
       {NodeOf("Require", {input, AnyConstant(kTarget)}), nullptr, TheInput},
-{NodeOf("Cast", {input}), KeepsElements, TheInput},
+      {NodeOf("Cast", {input}), KeepsElements, TheInput},
       {NodeOf("Slice", {input}), IsWholeSlice, TheInput},
       {NodeOf("Reshape", {input}), KeepsShape, TheInput},
       {NodeOf("Reshape", {input, AnyValue(kTarget)}),

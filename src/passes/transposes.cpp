@@ -93,6 +93,11 @@ class TransposeSinker {
         (node.op->axes_input && !ListedAxes(node, dims->size()))) {
       return std::nullopt;
     }
+    // An operand that broadcasts may have fewer axes, and cannot be reordered without knowing how many.
+    const auto has_rank = [&](ValueId input) { return graph_.TypeOf(input).dims.has_value(); };
+    if (node.op->Is(kElementwise) && !std::ranges::all_of(node.inputs, has_rank)) {
+      return std::nullopt;
+    }
     std::optional<Transposed> shared;
     bool all_share = node.op->Is(kElementwise);
     for (const ValueId input : DataInputs(node)) {

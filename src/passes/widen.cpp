@@ -43,10 +43,13 @@ class Widener {
         (needs_no_kernel && !unrounded_.contains(node.inputs[0]))) {
       return;
     }
-    // A comparison or an index could flip on the digits that the model's own type does not have.
-    const bool skips_rounding = needs_no_kernel || std::ranges::any_of(node.outputs, is_narrow);
-    for (ValueId& input : node.inputs) {
-      if (const auto found = unrounded_.find(input); skips_rounding && found != unrounded_.end()) {
+    // A comparison, an index or a size could flip on the digits that the model's own type does not have.
+    const bool is_smooth =
+        needs_no_kernel || (std::ranges::all_of(node.outputs, is_narrow) && !node.op->Is(kDiscontinuous));
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      ValueId& input = node.inputs[index];
+      const auto found = unrounded_.find(input);
+      if (is_smooth && !node.op->shape_inputs.Contains(index) && found != unrounded_.end()) {
         input = found->second;
       } else if (IsNarrow(input)) {
         input = Exact(input, node.name);

@@ -143,3 +143,52 @@ def test_half_precision_is_rounded_before_a_comparison_or_a_cast():
     builder.output("whole", builder.op("Cast", y, to=np.int32))
     builder.output("is_less", y < 3)
     assert_same(list(run(builder, x=np.float16([3])).values()), [np.int32([3]), np.array([False])])
+
+
+@pytest.mark.parametrize("op", ["Floor", "Rem", "TopK"])
+def test_half_precision_is_rounded_before_a_result_that_jumps(op):
+    builder = plait.GraphBuilder()
+    ones = builder.input("x", np.float16, [3]) - np.float16([2**-13, 2**-14, 0])
+    operands = {"Floor": [], "Rem": [np.float16(1)], "TopK": [[3]]}[op]
+    builder.output("y", builder.node(op, ones, *operands)[-1])
+    assert (
+        run(builder, x=np.float16([1, 1, 1]))["y"].tolist()
+        == {"Floor": [1] * 3, "Rem": [0] * 3, "TopK": [0, 1, 2]}[op]
+    )
+
+
+def test_equality_builds_a_node():
+    builder = plait.GraphBuilder()
+    x = builder.input("x", f32, [3])
+    builder.output("y", builder.op("Where", x == 0, 9.0, builder.op("Where", x != 2, x, -x)))
+    assert_same(run(builder, x=f32([0, 1, 2]))["y"], f32([9, 1, -2]))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("b", 'same tensor as "a"'), ("sizes", "built on its elements")]
+)
+def test_a_tensor_that_cannot_be_replaced_alone_is_refused(name, message):
+    model = parse(
+        "g (float[2] x) => (y, sizes) { a = Neg(x)  b = Identity(a)  y = Sub(a, b)  sizes = Shape(x) }"
+    )
+    with pytest.raises(plait.Error, match=message):
+        plait.GraphBuilder().inline(model.SerializeToString(), {"x": X[0, :2], name: X[0, :2]})
+
+
+def test_a_name_does_not_pass_to_what_its_node_is_fused_with():
+    builder = plait.GraphBuilder()
+    product = builder.op("MatMul", builder.input("x", f32, [2, 3]), X.T, name="product")
+    builder.output("y", builder.op("Relu", product))
+    model = builder.build()
+    assert [port.name for port in model.tensors] == ["product"]
+    assert [port.name for port in model.optimize().tensors] == ["0 MatMul product"]
+
+
+def test_a_transpose_stays_before_an_operand_of_unknown_rank():
+    builder = plait.GraphBuilder()
+    pooled = builder.op("MaxPool", builder.input("x", f32, [1, 1, 2, 3]), kernel=[1, 1])
+    scale = builder.input("scale", f32, None)
+    builder.output(
+        "y", builder.op("Quantize", builder.op("Transpose", pooled, perm=[0, 3, 1, 2]), scale, np.int8(0))
+    )
+    assert_same(run(builder, x=X[None, None], scale=1)["y"], X.T.astype(np.int8).reshape(1, 3, 1, 2))

@@ -323,3 +323,42 @@ def test_other_containers_are_refused_by_name():
     ):
         with pytest.raises(plait.Error, match=message):
             run_plait(make_model([], [helper.make_value_info("x", declared)], ["x"]), {})
+
+
+def test_a_loop_may_swap_empty_sequences():
+    model = parse("""g (int64 n) => (y, z) {
+        a = SequenceEmpty<dtype = 1>()  b = SequenceEmpty<dtype = 7>()
+        y, z = Loop(n, "", a, b) <body = swap (i, on, p, q) => (on, q, p) {}>
+    }""")
+    check(model, {"n": i64(2)}, [[], []])
+
+
+def test_a_loop_of_no_rounds_does_not_fill_an_absent_optional():
+    model = parse("""g (int64 n, float[2] x, optional(float[2]) first) => (y) {
+        y = Loop(n, "", first) <body = b (i, on, before) => (on, after) { after = Identity(x) }>
+    }""")
+    check(model, {"n": i64(1), "x": ITEMS[0]}, [ITEMS[0]])
+    with pytest.raises(plait.Error, match="optional is absent"):
+        run_plait(model, {"n": i64(0), "x": ITEMS[0]})
+
+
+def test_a_body_may_need_the_rank_of_items_that_it_has_yet_to_insert():
+    model = parse("""g (int64 n, float[2] x) => (all, sum) <int64 last = {-1}, int64 zero = {0}> {
+        empty = SequenceEmpty()
+        all, sum = Loop(n, "", empty, x) <body = b (i, on, s, before) => (on, more, after) {
+            more = SequenceInsert(s, x)  has_items = Greater(i, zero)
+            after = If(has_items) <else_branch = e () => (before) {}, then_branch = t () => (c) {
+                a = SequenceAt(s, last)  b = Einsum<equation = "...i->...i">(a)  c = Add(b, before)
+            }>
+        }>
+    }""")
+    check(model, {"n": i64(3), "x": ITEMS[0]}, [[ITEMS[0]] * 3, 3 * ITEMS[0]])
+
+
+def test_a_graph_cannot_be_a_functions_attribute():
+    model = parse("""g (bool c) => (y) { y = local.F(c) }
+        <domain: "local", opset_import: ["": 18]> F <branch = b () => (r) { r = Missing(c) }> (c) => (y) {
+            y = If<then_branch: graph = @branch, else_branch: graph = @branch>(c)
+        }""")
+    with pytest.raises(plait.Error, match="passes a graph"):
+        run_plait(model, {"c": True})

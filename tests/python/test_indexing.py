@@ -270,3 +270,18 @@ def test_a_split_that_does_not_fit_fails_only_if_its_branch_runs(backend):
     assert_same(run_plait(model, {"x": draw(5), "c": np.array(False)}, backend), [-draw(5)])
     with pytest.raises(plait.Error, match="add up to 6"):
         run_plait(model, {"x": draw(5), "c": np.array(True)}, backend)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_repeated_scatter_indices_keep_their_order_under_a_transpose(backend):
+    model = parse("""g (float[5, 2] x, int64[3, 2, 1] i, float[2, 2, 3] u) => (y) {
+        t = Transpose(u)  y = ScatterND(x, i, t)
+    }""")
+    indices = np.int64([[1, 0], [0, 2], [3, 4]])[..., None]
+    feed = {"x": draw(5, 2), "i": indices, "u": np.arange(12, dtype=np.float32).reshape(2, 2, 3)}
+    assert_same(run_plait(model, feed, backend)[0][0], feed["u"].T[1, 0])
+
+
+def test_a_scatter_into_nothing_is_out_of_range():
+    with pytest.raises(plait.Error, match="out of range"):
+        run_plait(*node_model("ScatterElements", [draw(0), np.int64([5]), draw(1)], form="ranks"))

@@ -52,7 +52,9 @@ def test_stft(parts, onesided, window, length):
 @pytest.mark.parametrize("level", [0, -0.07])
 def test_the_phase_of_a_constant_frame_is_a_number(backend, level):
     inputs = [np.full((1, 40, 1), level, np.float32), np.int64(5), None, np.int64(20)]
-    (y,) = run_plait(*node_model("STFT", inputs), backend)
+    model, feed = node_model("STFT", inputs)
+    model.producer_name = "pytorch"
+    (y,) = run_plait(model, feed, backend)
     assert np.isfinite(np.arctan(y[..., 1] / y[..., 0])).all()
     np.testing.assert_allclose(y[:, :, 1:], 0, atol=1e-6)
 

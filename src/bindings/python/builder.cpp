@@ -50,12 +50,16 @@ Value AddInput(GraphBuilder& builder, std::string name, int element, const std::
 }
 
 Values AddNode(GraphBuilder& builder, std::string_view op, const Values& inputs,
-               const std::map<std::string, AttributeValue>& settings, std::string name) {
+               const std::map<std::string, AttributeValue>& settings, const std::string& name) {
   Attributes attributes;
   for (const auto& [key, value] : settings) {
     attributes.Set(key, value);
   }
-  return builder.Node(op, inputs, attributes, std::move(name));
+  Values results = builder.Node(op, inputs, attributes, name);
+  if (!name.empty()) {
+    builder.SetName(name, results.front());
+  }
+  return results;
 }
 
 }  // namespace

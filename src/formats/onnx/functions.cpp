@@ -33,11 +33,6 @@ void CheckCall(const FunctionProto& function, const NodeProto& call) {
         FindNamed(function.defaults, attribute.name) == nullptr) {
       Fail(kMalformed, "its function has no attribute {}", Quote(attribute.name));
     }
-    // The graph's names are the caller's, and could be taken for the function's.
-    if (!attribute.graphs.empty()) {
-      Fail(ErrorCode::kUnsupported, "attribute {} passes a graph to a function, which is not supported",
-           Quote(attribute.name));
-    }
   }
 }
 
@@ -113,7 +108,13 @@ void Functions::Specialize(GraphProto& graph, const Call& call) {
         std::ranges::for_each(attribute.graphs, [&](GraphProto& nested) { Specialize(nested, call); });
       } else {
         const std::string_view name = attribute.name;
-        attribute = *call.Argument(attribute.reference);
+        const AttributeProto& argument = *call.Argument(attribute.reference);
+        // The graph's names may be the caller's, and could be taken for the function's.
+        if (!argument.graphs.empty()) {
+          Fail(ErrorCode::kUnsupported, "attribute {} passes a graph to a function, which is not supported",
+               Quote(argument.name));
+        }
+        attribute = argument;
         attribute.name = name;
       }
     }

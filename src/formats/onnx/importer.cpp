@@ -141,6 +141,7 @@ void Importer::Refuse(const Error& error) {
 }
 
 Operands Importer::StandIn(const NodeProto& proto) {
+  PLAIT_ASSERT(!refusals_.empty());
   const bool has_input = !proto.inputs.empty() && !proto.inputs[0].empty();
   const DataType element =
       has_input ? TypeOf(builder_, Find(proto.inputs[0])).tensor.element : DataType::kFloat32;

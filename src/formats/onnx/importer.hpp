@@ -49,6 +49,10 @@ class Importer {
   /// learnt here, or nested graphs would take exponential time.
   std::vector<OperandType>& Guesses(const NodeProto& node, size_t which) { return guesses_[{&node, which}]; }
 
+  /// What was refused under a wrong guess may be fine under a better one.
+  size_t RefusalCount() const { return refusals_.size(); }
+  void ForgetRefusalsFrom(size_t count) { refusals_.resize(count); }
+
  private:
   using Scope = std::unordered_map<std::string_view, Operand>;
 

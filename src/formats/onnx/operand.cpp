@@ -75,8 +75,8 @@ OperandType Either(const OperandType& a, const OperandType& b) {
   if (a.is_sequence != b.is_sequence) {
     Fail(ErrorCode::kMalformedModel, "one value cannot be both {} and {}", ToString(a), ToString(b));
   }
-  return {.tensor = a.is_void   ? b.tensor
-                    : b.is_void ? a.tensor
+  return {.tensor = b.is_void   ? a.tensor
+                    : a.is_void ? b.tensor
                                 : EitherTensor(a.tensor, b.tensor),
           .is_sequence = a.is_sequence,
           .is_optional = a.is_optional || b.is_optional,

@@ -82,6 +82,10 @@ void InferScatter(InferContext& context, const std::optional<Dims>& picked) {
     for (size_t axis = 0; axis < updates.size(); ++axis) {
       Unify(updates[axis], (*picked)[axis], "the sizes of the updates and of what the indices pick");
     }
+    // A node whose output is empty is not run, so its indices would go unchecked.
+    const bool is_empty = context.DimsOf(0) != nullptr && std::ranges::count(*context.DimsOf(0), Dim(0)) != 0;
+    Require(!is_empty || !std::ranges::all_of(updates, [](Dim dim) { return dim.Size() > 0; }),
+            "every index is out of range for an empty tensor");
   }
   KeepDims(context);
 }

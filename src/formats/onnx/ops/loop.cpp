@@ -1,9 +1,11 @@
 #include "formats/onnx/ops/loop.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "formats/onnx/importer.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -31,6 +33,7 @@ class LoopBuilder {
   }
 
   Operands Build() {
+    const size_t refusals = node_.GetImporter().RefusalCount();
     while (true) {
       try {
         const Values initial = Initial();
@@ -38,6 +41,7 @@ class LoopBuilder {
             GoesOn(initial), initial, [&](const Values& state) { return Step(state); }, node_.Name()));
       } catch (const WrongGuess&) {
         // Each guess is wider than the last, so this ends.
+        node_.GetImporter().ForgetRefusalsFrom(refusals);
       }
     }
   }
@@ -84,7 +88,8 @@ class LoopBuilder {
                     loop_.condition ? node_.AsScalar(loop_.condition) : True()};
     Append(state, Carry(loop_.initial));
     for (const OperandType& type : scanned_) {
-      Append(state, {node_.Op("Expand", {node_.Scalar(0, type.tensor.element), node_.List({0, 0})}), node_.List({})});
+      Append(state, {node_.Op("Expand", {node_.Scalar(0, type.tensor.element), node_.List({0, 0})}),
+                     node_.List({})});
     }
     return state;
   }
@@ -119,18 +124,20 @@ class LoopBuilder {
     return holds;
   }
 
-  /// The table doubles when it is full. In all other rounds it keeps its shape, so they share a plan and write
-  /// in place.
+  /// The table doubles when it is full. In all other rounds it keeps its shape, so they share a plan and
+  /// write in place.
   Value Record(Value table, Value counter, Value row) {
     constexpr int64_t kFirstRows = 16;
     const Value rows = node_.Extent(table, 0);
     const auto grow = [&] {
       const Value width = node_.Extent(row, 0);
       const Value more = node_.Concat({node_.Op("Max", {rows, node_.List({kFirstRows})}), width});
-      return Values{node_.Concat({node_.Reshape(table, node_.Concat({rows, width})), node_.Op("Expand", {node_.Like(0, row), more})})};
+      return Values{node_.Concat({node_.Reshape(table, node_.Concat({rows, width})),
+                                  node_.Op("Expand", {node_.Like(0, row), more})})};
     };
     const Value has_room = node_.Op("Less", {counter, rows});
-    const Values roomy = builder_.If(has_room, [&] { return Values{table}; }, grow, node_.Name());
+    const Values roomy = builder_.If(
+        has_room, [&] { return Values{table}; }, grow, node_.Name());
     return node_.Op("ScatterND", {roomy[0], node_.Unsqueeze(counter, 0), row});
   }
 
@@ -157,7 +164,7 @@ class LoopBuilder {
     Operands results = TakeCarried(rest);
     for (size_t index = 0; index < results.size(); ++index) {
       // An output has the type of the body's, which may have taken the value out of its optional.
-      results[index].presence = last_round_[index].presence ? results[index].presence : Value{};
+      results[index] = last_round_[index].presence ? results[index] : ContentOf(node_, results[index]);
     }
     for (size_t index = 0; index < scanned_.size(); ++index) {
       results.push_back({Stack(index, last[kCounter], rest[2 * index], rest[2 * index + 1])});
@@ -166,8 +173,8 @@ class LoopBuilder {
   }
 
   Value Stack(size_t output, Value rounds, Value table, Value round_shape) {
-Values shape = {node_.Unsqueeze(rounds, 0)};
-const Value elements = node_.Op("Slice", {table, node_.List({0}), shape[0], node_.List({0})});
+    Values shape = {node_.Unsqueeze(rounds, 0)};
+    const Value elements = node_.Op("Slice", {table, node_.List({0}), shape[0], node_.List({0})});
     const std::optional<Dims>& dims = scanned_[output].tensor.dims;
     if (!dims) {
       return node_.Reshape(elements, node_.Concat({shape[0], round_shape}));
@@ -197,6 +204,18 @@ const Value elements = node_.Op("Slice", {table, node_.List({0}), shape[0], node
 
 Operands BuildLoop(Node& node, const CountedLoop& loop) {
   return LoopBuilder(node, loop).Build();
+}
+
+Operand ContentOf(Node& node, Operand optional) {
+  const Value presence = std::exchange(optional.presence, {});
+  if (!presence || node.IntsOf(presence) == IntList{1}) {
+    return optional;
+  }
+  Operand content = Pack(node.GetImporter().Builder(), std::move(optional), node.Name());
+  Value& tensor = content.item_shapes ? content.item_shapes : content.tensor;
+  tensor = Require(node, tensor, presence, "the optional is absent");
+  content.is_void = content.is_void && content.item_type;
+  return content;
 }
 
 Values TensorsOf(Node& node, std::span<const Operand> operands, std::string_view what) {

@@ -31,6 +31,8 @@ struct CountedLoop {
 /// Returns the last carried values, and then each scan output with the rounds along a new first axis.
 Operands BuildLoop(Node& node, const CountedLoop& loop);
 
+/// What an optional holds, and an error if it is absent. Anything else as it is.
+Operand ContentOf(Node& node, Operand optional);
 /// The tensors that these are. `what` names them in an error.
 Values TensorsOf(Node& node, std::span<const Operand> operands, std::string_view what);
 Operands OperandsOf(const Values& tensors);

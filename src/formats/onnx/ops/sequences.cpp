@@ -156,28 +156,18 @@ Operand List(Node& node, Values items, DataType element = DataType::kFloat32) {
 /// `outputs` sequences of `count` items each. `make` gives the next item of each for a position.
 Operands Generate(Node& node, Value count, size_t outputs,
                   const std::function<Values(Value position)>& make) {
-  Operands sequences(outputs, List(node, {}));
-  const auto append = [&](Operands before, Value position) {
-    const Values items = make(position);
+  const auto body = [&](const Round& round) {
+    const Values items = make(round.counter);
+    Operands longer;
     for (size_t index = 0; index < outputs; ++index) {
-      before[index] = Sequence(node, std::move(before[index])).Insert(items[index], {});
+      longer.push_back(Sequence(node, round.carried[index]).Insert(items[index], {}));
     }
-    return before;
+    return Round{.carried = std::move(longer)};
   };
-  // A loop also finds the type of the items where there are none.
-  const int64_t known = node.IntsOf(count).value_or(IntList{0}).at(0);
-  if (known <= 0 || known > kLongestList) {
-    return BuildLoop(node, {.trip_count = count, .initial = sequences, .body = [&](const Round& round) {
-                              return Round{.carried = append(round.carried, round.counter)};
-                            }});
-  }
-  for (int64_t position = 0; position < known; ++position) {
-    sequences = append(std::move(sequences), node.Scalar(static_cast<double>(position), kIndex));
-  }
-  return sequences;
+  return BuildLoop(node, {.trip_count = count, .initial = Operands(outputs, List(node, {})), .body = body});
 }
 
-Value AsList(Node& node, Value number) {
+Value AsIndices(Node& node, Value number) {
   return node.Reshape(node.Cast(number, kIndex), node.List({-1}));
 }
 
@@ -192,11 +182,21 @@ Operands SplitEvenly(Node& node, Value x, int64_t axis, Value size, bool keeps_a
     size = Require(node, size, node.Op("LessOrEqual", {one, size}), "split must be positive");
   }
   const Value rounded_up = AddSizes(node, node.Extent(x, axis), AddSizes(node, size, node.List({-1})));
-  return Generate(node, OnSizes(node, "Div", rounded_up, size, std::divides()), 1, [&](Value position) {
-    const Value begin = OnSizes(node, "Mul", AsList(node, position), size, CheckedMultiply<int64_t>);
-    const Value part = SliceOf(node, x, axis, begin, size);
-    return Values{keeps_axis ? part : node.Squeeze(part, axis)};
-  });
+  const Value count = OnSizes(node, "Div", rounded_up, size, std::divides());
+  const auto part = [&](Value position) {
+    const Value begin = OnSizes(node, "Mul", AsIndices(node, position), size, CheckedMultiply<int64_t>);
+    const Value slice = SliceOf(node, x, axis, begin, size);
+    return keeps_axis ? slice : node.Squeeze(slice, axis);
+  };
+  const int64_t known = node.IntsOf(count).value_or(IntList{-1}).at(0);
+  if (known < 0 || known > kLongestList) {
+    return Generate(node, count, 1, [&](Value position) { return Values{part(position)}; });
+  }
+  Values parts;
+  for (int64_t position = 0; position < known; ++position) {
+    parts.push_back(part(node.List({position})));
+  }
+  return {List(node, std::move(parts), node.ElementOf(x))};
 }
 
 Operands SplitBySizes(Node& node, Value x, int64_t axis, Value sizes) {
@@ -206,7 +206,7 @@ Operands SplitBySizes(Node& node, Value x, int64_t axis, Value sizes) {
   const Value start =
       CheckedStart(node, node.Op("ReduceSum", {sizes}), node.Op("ReduceMin", {sizes}), node.Extent(x, axis));
   return Generate(node, AddSizes(node, start, node.Extent(sizes, 0)), 1, [&](Value position) {
-    const Value index = AsList(node, position);
+    const Value index = AsIndices(node, position);
     const Value before = node.Op("Slice", {sizes, start, index, node.List({0})});
     return Values{SliceOf(node, x, axis, node.Op("ReduceSum", {before}), node.Op("Gather", {sizes, index}))};
   });
@@ -223,7 +223,7 @@ Values SplitToSequence(Node& node) {
   if (split && node.RankOf(split) != 0) {
     return node.Give(SplitBySizes(node, x, axis, node.Cast(split, kIndex)));
   }
-  return node.Give(SplitEvenly(node, x, axis, split ? AsList(node, split) : node.List({1}), keeps_axis));
+  return node.Give(SplitEvenly(node, x, axis, split ? AsIndices(node, split) : node.List({1}), keeps_axis));
 }
 
 Values ConcatFromSequence(Node& node) {
@@ -291,24 +291,11 @@ Values OptionalHasElement(Node& node) {
   return {input && input->presence ? input->presence : node.Scalar(input ? 1 : 0, DataType::kBool)};
 }
 
-Values OptionalGetElement(Node& node) {
-  Operand content = node.AnyOperand(0);
-  const Value presence = std::exchange(content.presence, {});
-  if (!presence || node.IntsOf(presence) == IntList{1}) {
-    return node.Give({content});
-  }
-  content = Pack(node.GetImporter().Builder(), content, node.Name());
-  Value& tensor = content.item_shapes ? content.item_shapes : content.tensor;
-  tensor = Require(node, tensor, presence, "the optional is absent");
-  content.is_void = content.is_void && content.item_type;
-  return node.Give({content});
-}
-
 constexpr auto kOperators = std::to_array<Operator>({
     {"ConcatFromSequence", ConcatFromSequence},
     {"Identity", [](Node& node) { return node.Give({node.AnyOperand(0)}); }},
     {"Optional", Optional},
-    {"OptionalGetElement", OptionalGetElement},
+    {"OptionalGetElement", [](Node& node) { return node.Give({ContentOf(node, node.AnyOperand(0))}); }},
     {"OptionalHasElement", OptionalHasElement},
     {"SequenceAt", [](Node& node) { return Values{SequenceInput(node).At(node.Input(1))}; }},
     {"SequenceConstruct", [](Node& node) { return node.Give({List(node, node.Inputs())}); }},

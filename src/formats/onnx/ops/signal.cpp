@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "core/fail.hpp"
+#include "formats/onnx/importer.hpp"
 #include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
 
@@ -37,6 +38,9 @@ Value FrameLength(Node& node, Value signal, Value window) {
 /// smallest normal number to the real part gives such a bin the phase 0, as in PyTorch, and is lost in any
 /// other's rounding.
 Value NeverZero(Node& node, Value spectrum) {
+  if (!node.GetImporter().IsFromPyTorch()) {
+    return spectrum;
+  }
   const Value nudge = node.FloatList({std::numeric_limits<float>::min(), 0});
   return node.Op("Add", {spectrum, node.Cast(nudge, node.ElementOf(spectrum))});
 }
