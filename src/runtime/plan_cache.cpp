@@ -7,28 +7,57 @@
 
 namespace plait {
 
+namespace {
+
+/// Of what most often differs between the rounds of a loop.
+uint64_t KeyOf(const Frontier& entry) {
+  uint64_t key = entry.instruction;
+  const auto mix = [&](uint64_t value) { key = (key ^ value) * 0x100000001b3; };
+  for (const Block& block : entry.blocks) {
+    mix(block.bytes);
+    std::ranges::for_each(block.contents, [&](std::byte part) { mix(static_cast<uint64_t>(part)); });
+  }
+  for (const LiveValue& value : entry.values) {
+    mix(static_cast<uint64_t>(value.tensor.offset));
+  }
+  return key;
+}
+
+}  // namespace
+
 CachedSegment& PlanCache::Get(const Frontier& entry) {
-  const auto found = std::ranges::find_if(
-      segments_, [&](const CachedSegment& cached) { return cached.segment->entry == entry; });
+  const uint64_t key = KeyOf(entry);
+  const auto found = std::ranges::find_if(segments_, [&](const CachedSegment& cached) {
+    return cached.key == key && cached.segment->entry == entry;
+  });
   if (found != segments_.end()) {
     segments_.splice(segments_.begin(), segments_, found);
     segments_.front().last_call = call_;
   } else {
     std::unique_ptr<Segment> segment = PlanSegment(program_, entry, guide_);
     const size_t bytes = segment->Bytes();
-    segments_.push_front({std::move(segment), bytes, call_});
+    segments_.push_front({std::move(segment), key, bytes, call_});
     Trim();
   }
   return segments_.front();
 }
 
 void PlanCache::Trim() {
-  // A run that fills the cache by itself gives up its newest segments, so that a repeat finds the first ones.
+  // A run that fills the cache by itself gives up its newer segments, so that a repeat finds the first ones.
+  // The very newest stay, as a loop may come back to them.
+  constexpr size_t kNewestKept = 16;
   const auto is_of_this_call = [&](const CachedSegment& cached) {
     return cached.last_call == call_ && !IsHeld(cached);
   };
-  if (static_cast<size_t>(std::ranges::count_if(segments_, is_of_this_call)) > kMostSegments) {
-    segments_.erase(std::find_if(std::next(segments_.begin()), segments_.end(), is_of_this_call));
+  const bool was_full = is_full_;
+  is_full_ =
+      was_full || static_cast<size_t>(std::ranges::count_if(segments_, is_of_this_call)) > kMostSegments;
+  if (is_full_) {
+    segments_.erase(
+        std::find_if(std::next(segments_.begin(), kNewestKept), segments_.end(), is_of_this_call));
+  }
+  if (was_full) {
+    return;
   }
   size_t plans = 0;
   size_t segments = 0;

@@ -11,6 +11,7 @@ namespace plait {
 
 struct CachedSegment {
   std::unique_ptr<Segment> segment;
+  uint64_t key = 0;  ///< A hash of its entry, which spares a search most comparisons.
   size_t bytes = 0;
   uint64_t last_call = 0;
   bool is_pinned = false;
@@ -28,7 +29,10 @@ class PlanCache {
   explicit PlanCache(const Program& program) : program_(program) {}
 
   /// Starts the plan of a new call.
-  void BeginCall() { ++call_; }
+  void BeginCall() {
+    ++call_;
+    is_full_ = false;
+  }
   /// Plans the segment unless it is cached, in which case nothing is allocated.
   CachedSegment& Get(const Frontier& entry);
 
@@ -55,6 +59,7 @@ class PlanCache {
   std::list<CachedSegment> segments_;
   const Segment* guide_ = nullptr;
   uint64_t call_ = 0;
+  bool is_full_ = false;  ///< This call has filled the cache by itself.
 };
 
 }  // namespace plait

@@ -260,5 +260,23 @@ TEST_CASE("external data is found in a Hugging Face cache") {
   CHECK(ConstantOutput<float>(Model::Read(snapshot / "model.onnx")) == Floats{1});
 }
 
+TEST_CASE("external data is found among the blobs that a Hugging Face cache shares, and no further") {
+  const TemporaryFolder folder;
+  const std::string model = "hub/models--a--b/snapshots/0123/model.onnx";
+  folder.Put(model, Giving(ExternalTensor({1}, {{"location", "data"}})).File());
+  std::filesystem::create_directories(folder / "hub/models--a--b/blobs");
+  std::filesystem::create_symlink("../../blobs/bb", folder / "hub/models--a--b/snapshots/0123/data");
+  const auto read_through = [&](const std::string& blob) {
+    folder.Put(blob, std::string("\0\0\x80\x3f", 4));
+    std::filesystem::remove(folder / "hub/models--a--b/blobs/bb");
+    std::filesystem::create_symlink(folder / blob, folder / "hub/models--a--b/blobs/bb");
+    return Model::Read(folder / model);
+  };
+  CHECK(ConstantOutput<float>(read_through("hub/blobs/22/2222")) == Floats{1});
+  for (const char* outside : {"hub/token", "blobs/2222", "hub/models--c--d/blobs/bb"}) {
+    CheckError(kMalformedModel, {"leads out"}, [&] { read_through(outside); });
+  }
+}
+
 }  // namespace
 }  // namespace plait::test::onnx

@@ -53,7 +53,7 @@ def test_a_sequence_holds_items_of_any_shape(position):
 def test_a_position_outside_the_sequence_is_an_error(op, position, is_constant):
     constant = f"<int64 p = {{{position}}}>" if is_constant else ""
     model = parse(f"g (float[2] t, int64 p) => (y) {constant} {{ s = SequenceConstruct(t, t)  y = {op} }}")
-    with pytest.raises(plait.Error, match="position is out of range"):
+    with pytest.raises(plait.Error, match="out of range"):
         run_plait(model, {"t": ITEMS[0]} | ({} if is_constant else {"p": i64(position)}))
 
 
@@ -362,3 +362,27 @@ def test_a_graph_cannot_be_a_functions_attribute():
         }""")
     with pytest.raises(plait.Error, match="passes a graph"):
         run_plait(model, {"c": True})
+
+
+def test_a_sum_that_starts_from_a_scalar_takes_the_rank_of_a_sequences_items():
+    model = parse("""g (seq(float[]) s) => (sum) <float zero = {0}> {
+        n = SequenceLength(s)
+        sum = Loop(n, "", zero) <body = b (i, on, before) => (on, after) {
+            item = SequenceAt(s, i)  after = Add(before, item)
+        }>
+    }""")
+    check(model, {"s": [X, X[0]]}, [X + X[0]])
+
+
+def test_the_largest_split_gives_one_item():
+    model = parse("g (float[N] x, int64 k) => (y) { y = SplitToSequence(x, k) }")
+    check(model, {"x": ITEMS[0], "k": i64(2**63 - 1)}, [[ITEMS[0]]])
+
+
+def test_an_inner_loop_may_change_the_rank_of_what_an_outer_one_carries():
+    model = parse("""g (float x, int64 n) => (y) <float[2] step = {1, 2}> {
+        y = Loop(n, "", x) <body = outer (i, on, a) => (on, b) {
+            b = Loop(n, "", a) <body = inner (j, go, c) => (go, d) { d = Add(c, step) }>
+        }>
+    }""")
+    check(model, {"x": 1, "n": i64(2)}, [f32([5, 9])])

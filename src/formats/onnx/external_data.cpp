@@ -37,10 +37,19 @@ bool IsUnder(const path& file, const path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
-// The Hugging Face cache keeps files in REPOSITORY/blobs, and links to them from REPOSITORY/snapshots.
+// A Hugging Face cache links from HUB/REPOSITORY/snapshots to REPOSITORY/blobs, and from there perhaps on to
+// HUB/blobs, which its repositories share.
 bool IsBlobOfSnapshot(const path& file, const path& folder) {
-  const path blobs = file.parent_path();
-  return blobs.filename() == "blobs" && IsUnder(folder, blobs.parent_path() / "snapshots");
+  for (path above = folder; above.has_relative_path(); above = above.parent_path()) {
+    const path repository = above.parent_path();
+    const bool is_in_hub = repository.filename().string().find("--") != std::string::npos;
+    if (above.filename() == "snapshots" &&
+        (IsUnder(file, repository / "blobs") ||
+         (is_in_hub && IsUnder(file, repository.parent_path() / "blobs")))) {
+      return true;
+    }
+  }
+  return false;
 }
 
 // A model from a stranger could otherwise give out any file that the process can read, as a constant.

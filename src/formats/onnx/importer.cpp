@@ -95,6 +95,12 @@ Model Importer::ImportModel() {
     };
     refusals_.push_back(Format("these ONNX operators are not supported: {}", Join(missing, describe)));
   }
+  if (std::ranges::any_of(
+          missing, [](const auto& entry) { return entry.first.starts_with("com.microsoft.nchwc."); })) {
+    refusals_.emplace_back(
+        "ONNX Runtime laid this model out for one processor; use the original, or save it at the level "
+        "ORT_ENABLE_EXTENDED");
+  }
   try {
     CheckOpset(model_.opset);
     ImportAll();

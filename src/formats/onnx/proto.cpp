@@ -104,7 +104,8 @@ TensorProto ParseTensor(std::string_view message) {
         tensor.data_type = field.Integer();
         break;
       case kSegment:
-        Fail(ErrorCode::kUnsupported, "tensors stored in segments are not supported");
+        Fail(ErrorCode::kUnsupported,
+             "it is a sequence, or a tensor stored in segments, which is not supported");
       case kFloats:
         field.AppendTo(tensor.floats);
         break;

@@ -14,6 +14,11 @@ void Append(Values& values, const Values& more) {
   values.insert(values.end(), more.begin(), more.end());
 }
 
+/// A sum that starts from a scalar, or a result that starts empty, is apt to take another rank.
+bool IsPlaceholder(const ValueType& type) {
+  return type.dims && (type.dims->empty() || std::ranges::count(*type.dims, Dim(0)) != 0);
+}
+
 /// The primitive carries the counter, the condition, the tensors of each carried operand, and for each scan
 /// output a table with a row for each round, and the shape of one round's tensor.
 class LoopBuilder {
@@ -52,11 +57,10 @@ class LoopBuilder {
 
   Value True() { return node_.Scalar(1, DataType::kBool); }
 
-  /// The primitive keeps ranks, so a tensor whose rank changes goes round as its elements and its shape.
+  /// The primitive keeps ranks, so a tensor whose rank may change goes round as its elements and its shape.
   bool ChangesRank(size_t index) const {
-    const OperandType first = TypeOf(builder_, loop_.initial[index]);
-    return loop_.initial[index].IsTensor() && !carried_[index].is_optional && first.tensor.dims &&
-           !carried_[index].tensor.dims;
+    const OperandType& type = carried_[index];
+    return !type.is_sequence && !type.is_optional && !type.tensor.dims;
   }
 
   Values Carry(const Operands& operands) {
@@ -110,7 +114,8 @@ class LoopBuilder {
       OperandType wider = Either(carried_[index], given);
       const bool is_plain = !wider.is_sequence && !wider.is_optional;
       // A rank that is merely unknown is taken to stay, and the plan checks that. The builder sees to sizes.
-      if (is_plain && carried_[index].tensor.dims && (wider.tensor.dims || !given.tensor.dims)) {
+      const bool may_stay = !given.tensor.dims && !IsPlaceholder(carried_[index].tensor);
+      if (is_plain && carried_[index].tensor.dims && (wider.tensor.dims || may_stay)) {
         continue;
       }
       holds = holds && wider == carried_[index];

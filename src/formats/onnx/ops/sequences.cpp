@@ -42,18 +42,22 @@ class Sequence {
       return operand_.items[*index];
     }
     const Operand packed = Pack(builder_, operand_, node_.Name());
-    const Value index = Index(position, 0);
-    const Value row = node_.Op("Gather", {packed.item_shapes, node_.AsScalar(index)});
+    // Only the item's shape is a shape input, and not its place, so a loop over like items reuses its plans.
+    const auto pick = [&](Value list) { return node_.Op("Gather", {list, node_.AsScalar(position)}); };
+    const Value sizes = SizesOf(packed.item_shapes);
+    const Value start = pick(node_.Op("CumSum", {sizes, node_.Scalar(0, kIndex)}, {{"exclusive", 1}}));
+    const Value elements =
+        node_.Op("Gather", {packed.tensor, node_.Op("Add", {node_.Iota(pick(sizes)), start})});
+    const Value row = pick(packed.item_shapes);
     const Value rank =
         node_.Op("ReduceSum", {node_.Cast(node_.Op("LessOrEqual", {node_.Like(0, row), row}), kIndex)});
-    const Value elements = Rows(packed.tensor, Offset(packed, index), Offset(packed, Next(index)));
     const Value item = node_.Reshape(elements, Rows(row, node_.List({0}), rank));
     if (!operand_.item_type->dims) {
       return item;
     }
-    IntList sizes(operand_.item_type->dims->size());
-    std::ranges::transform(*operand_.item_type->dims, sizes.begin(), &Dim::Size);
-    return node_.Op("EnsureShape", {item}, {{"sizes", sizes}});
+    IntList known(operand_.item_type->dims->size());
+    std::ranges::transform(*operand_.item_type->dims, known.begin(), &Dim::Size);
+    return node_.Op("EnsureShape", {item}, {{"sizes", known}});
   }
 
   /// At the end, if there is no position.
@@ -111,10 +115,14 @@ class Sequence {
     return node_.Op("Slice", {x, begin, end, node_.List({0})});
   }
 
-  /// i64[1]: the elements of the items before `index`. The axes that an item lacks have the size -1.
+  /// How many elements each item has. The axes that an item lacks have the size -1.
+  Value SizesOf(Value shapes) const {
+    return node_.Squeeze(node_.Op("ReduceProd", {node_.Op("Abs", {shapes}), node_.List({1})}), 1);
+  }
+
+  /// i64[1]: the elements of the items before `index`.
   Value Offset(const Operand& packed, Value index) const {
-    const Value shapes = node_.Op("Abs", {Rows(packed.item_shapes, node_.List({0}), index)});
-    return node_.Squeeze(node_.Op("ReduceSum", {node_.Op("ReduceProd", {shapes, node_.List({1})})}), 0);
+    return node_.Op("ReduceSum", {SizesOf(Rows(packed.item_shapes, node_.List({0}), index))});
   }
 
   Operand Part(Value begin, Value end) const {
@@ -181,7 +189,10 @@ Operands SplitEvenly(Node& node, Value x, int64_t axis, Value size, bool keeps_a
   if (node.IntsOf(size).value_or(IntList{0}) < IntList{1}) {
     size = Require(node, size, node.Op("LessOrEqual", {one, size}), "split must be positive");
   }
-  const Value rounded_up = AddSizes(node, node.Extent(x, axis), AddSizes(node, size, node.List({-1})));
+  // Exporters write the largest integer for "all of it", which the sums below could not hold.
+  const Value length = node.Extent(x, axis);
+  size = OnSizes(node, "Min", size, AddSizes(node, length, one), std::ranges::min);
+  const Value rounded_up = AddSizes(node, length, AddSizes(node, size, node.List({-1})));
   const Value count = OnSizes(node, "Div", rounded_up, size, std::divides());
   const auto part = [&](Value position) {
     const Value begin = OnSizes(node, "Mul", AsIndices(node, position), size, CheckedMultiply<int64_t>);
