@@ -8,7 +8,7 @@ with network.create_handle() as handle:
 from . import _native
 from ._builder import GraphBuilder, Value
 from ._errors import Error, ErrorCode
-from ._model import Model, convert
+from ._model import Model, Source, convert
 from ._ports import Port
 from ._runtime import Handle, MemoryRequirement, Network, Runtime, Workload, load, pass_names
 
@@ -24,6 +24,7 @@ __all__ = [
     "Network",
     "Port",
     "Runtime",
+    "Source",
     "Value",
     "Workload",
     "convert",

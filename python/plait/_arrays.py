@@ -28,14 +28,23 @@ _FIRST_OF_FOUR_BITS = _NUMBERS[np.dtype(ml_dtypes.int4)]
 
 
 def element_number(dtype: DTypeLike) -> int:
-    number = _NUMBERS.get(np.dtype(dtype))
-    if number is None:
-        raise Error(f"no tensor has elements of the type {np.dtype(dtype)}")
-    return number
+    try:
+        # NumPy reads None as float64, and one of its own numbers as that number's type.
+        known = None if dtype is None or isinstance(dtype, np.generic) else np.dtype(dtype)
+    except (TypeError, ValueError):
+        known = None
+    if known is None:
+        raise Error(f"an element type must be a dtype, such as np.float32, not {dtype!r}")
+    if known not in _NUMBERS:
+        raise Error(f"no tensor has elements of the type {known}")
+    return _NUMBERS[known]
 
 
 def as_array(value: object, dtype: np.dtype[Any] | None = None) -> Array:
-    """An array or a DLPack tensor keeps its type and memory. Python's numbers and lists become `dtype`."""
+    """An array or a DLPack tensor keeps its type and memory.
+
+    Python's numbers and lists become `dtype`. Without one, integers are int64 and floats float32.
+    """
     if isinstance(value, np.ndarray):
         if isinstance(value, np.ma.MaskedArray):
             raise Error("a masked array has no meaning here; fill it first")
@@ -44,43 +53,82 @@ def as_array(value: object, dtype: np.dtype[Any] | None = None) -> Array:
         return _from_dlpack(value)
     try:
         array = np.asarray(value)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise Error(f"this {type(value).__name__} is not an array: {error}") from None
-    if dtype is None or isinstance(value, np.generic) or not isinstance(value, int | float | list | tuple):
+    if isinstance(value, np.generic) or not isinstance(value, int | float | list | tuple | range):
+        if array.dtype == object:
+            raise Error(f"an array or numbers were expected, not {type(value).__name__}")
         return array
-    return _convert(array, dtype)
+    if array.dtype in (np.float64, object):
+        return _from_objects(np.asarray(value, object), dtype)
+    return array if dtype is None else cast(array, dtype)
 
 
-def _convert(numbers: Array, dtype: np.dtype[Any]) -> Array:
-    """Floats may round. Integers and bools must stay what they are."""
-    if numbers.dtype not in _NUMBERS:
-        raise Error(f"no tensor has elements of the type {numbers.dtype}")
-    with np.errstate(invalid="ignore"):
-        converted = numbers.astype(dtype)
-    is_float = element_number(dtype) <= _BFLOAT16
-    if not is_float and converted.tolist() != numbers.tolist():
-        raise Error(f"these numbers do not fit the type {dtype}")
-    return converted
+def _from_objects(objects: Array, dtype: np.dtype[Any] | None) -> Array:
+    """NumPy rounds integers to float64 if a float is among them, or if they are of several types."""
+    kinds = set(map(type, objects.flat))
+    if dtype is None:
+        dtype = np.dtype(
+            np.int64 if all(issubclass(kind, int | np.integer) for kind in kinds) else np.float32
+        )
+    return cast(objects.astype(np.float64) if kinds <= {float} else objects, dtype)
+
+
+def cast(array: Array, dtype: np.dtype[Any]) -> Array:
+    """A float may round to a float, though not to infinity. Any other change of a number is an error."""
+    array = _in_host_order(array)
+    if array.dtype == dtype:
+        return array
+    is_from_floats = array.dtype != object and element_number(array.dtype) <= _BFLOAT16
+    is_to_floats = element_number(dtype) <= _BFLOAT16
+    try:
+        with np.errstate(all="ignore"):
+            result = array.astype(dtype)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise Error(f"these numbers do not fit the type {dtype}: {error}") from None
+    suspects = np.isinf(result) if is_from_floats and is_to_floats else ...
+    # Python compares an integer with a float exactly, which NumPy does not.
+    for element, after in zip(
+        array[suspects].ravel().tolist(), result[suspects].ravel().tolist(), strict=True
+    ):
+        before = element.item() if hasattr(element, "item") else element
+        if before != after and not (is_to_floats and isinstance(before, float) and not math.isinf(after)):
+            raise Error(f"these numbers do not fit the type {dtype}: {before!r} would become {after}")
+    return result
+
+
+def _in_host_order(array: Array) -> Array:
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _from_dlpack(tensor: Any) -> Array:
+    # PyTorch can keep a negation as a flag, which DLPack drops. Its other flag is for complex numbers alone.
+    if hasattr(tensor, "resolve_neg"):
+        tensor = tensor.resolve_neg()
+    failure = f"this {type(tensor).__name__} cannot be read through DLPack"
     try:
-        array, is_bfloat16 = _native.from_dlpack(tensor)
-    except TypeError:
-        reason = "only tensors of numbers in the host's memory are supported"
-        try:
-            tensor.__dlpack__()
-        except Exception as error:
-            reason = str(error)
-        raise Error(f"this {type(tensor).__name__} cannot be read through DLPack: {reason}") from None
+        capsule = _export(tensor)
+    except Exception as error:
+        raise Error(f"{failure}: {error}") from None
+    try:
+        array, is_bfloat16 = _native.from_dlpack(capsule)
+    except (TypeError, RuntimeError):
+        raise Error(f"{failure}: only tensors of numbers in the host's memory are supported") from None
     return array.view(ml_dtypes.bfloat16) if is_bfloat16 else array
+
+
+def _export(tensor: Any) -> object:
+    try:
+        return tensor.__dlpack__(max_version=(1, 0))
+    except TypeError:  # from a library older than DLPack 1.0
+        return tensor.__dlpack__()
 
 
 def to_raw(array: Array) -> RawTensor:
     """Shares the array's memory if it is dense, row-major, aligned and of whole bytes in the host's order."""
     number = _NUMBERS.get(array.dtype)
     if number is None:
-        array = array.astype(array.dtype.newbyteorder("="))
+        array = _in_host_order(array)
         number = element_number(array.dtype)
     if not (array.flags.c_contiguous and array.flags.aligned):
         array = array.copy()

@@ -1,17 +1,17 @@
 """Building models from the operators of docs/operators.md."""
 
-import numbers
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
-from ._arrays import DTYPES, as_array, element_number, to_raw
-from ._errors import Error
+from ._arguments import as_name, as_names, as_sizes, expect, is_int64
+from ._arrays import DTYPES, as_array, cast, element_number, to_raw
+from ._errors import Error, ErrorCode
 from ._model import Model, Source, as_model
-from ._ports import Dims
+from ._ports import Dims, packed_names
 
 Operand: TypeAlias = "Value | ArrayLike"
 
@@ -41,6 +41,12 @@ class Value:
     def __bool__(self) -> bool:
         raise Error("a value has no elements until the graph runs; branch on it with GraphBuilder.if_")
 
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        raise Error(
+            "a Value cannot be part of an array or a list; give each operand as an argument of its own, "
+            "and join values into one tensor with Concat"
+        )
+
     def __eq__(self, other: Operand) -> "Value":  # type: ignore[override]
         return _operator("Equal")(self, other)
 
@@ -62,19 +68,30 @@ class Value:
 
 
 def _attribute(name: str, value: Any) -> int | float | str | list[int]:
-    if isinstance(value, type | np.dtype):
+    if name == "to":
+        # A bare number is refused, since plait and ONNX number the types differently.
         return element_number(value)
-    if isinstance(value, numbers.Integral | np.bool_):
+    if is_int64(value) or isinstance(value, np.bool_):
         return int(value)
-    if isinstance(value, numbers.Real):
+    if isinstance(value, float | np.floating):
         return float(value)
     if isinstance(value, str):
         return value
-    if isinstance(value, Sequence | np.ndarray) and all(isinstance(item, numbers.Integral) for item in value):
-        return [int(item) for item in value]
+    items = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(items, Sequence) and all(is_int64(item) for item in items):
+        return [int(item) for item in items]
     raise Error(
-        f'attribute "{name}" must be a number, a string, a dtype or a list of integers, not {value!r}'
+        f'attribute "{name}" must be a 64-bit integer, a float, a string or a list of integers, not {value!r}'
     )
+
+
+def _refuse_packed(names: Iterable[str], packed: set[str]) -> None:
+    for name in names:
+        if name in packed:
+            raise Error(
+                f'"{name}" is a sequence or an optional, or a part of one; inline needs plain tensors',
+                ErrorCode.UNSUPPORTED,
+            )
 
 
 class GraphBuilder:
@@ -85,25 +102,28 @@ class GraphBuilder:
     """
 
     def __init__(self, name: str = "graph") -> None:
-        self._native = _native.GraphBuilder(name)
+        self._native = _native.GraphBuilder(as_name(name))
 
-    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | None] | None) -> Value:
-        """None is a size that is not fixed, or as the whole shape a rank that is not."""
-        sizes = None if shape is None else [-1 if size is None else size for size in shape]
-        return Value(self, self._native.input(name, element_number(dtype), sizes))
+    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str | None] | None) -> Value:
+        """None is a size that is not fixed, or as the whole shape a rank that is not.
+
+        A string, such as "batch", is the same as None: sizes of one name need not be equal.
+        """
+        sizes = None if shape is None else as_sizes(name, shape)
+        return Value(self, self._native.input(as_name(name), element_number(dtype), sizes))
 
     def output(self, name: str, value: Operand) -> None:
-        self._native.output(name, self._unwrap(value))
+        self._native.output(as_name(name), self._unwrap(value))
 
     def set_metadata(self, key: str, text: str) -> None:
-        self._native.set_metadata(key, text)
+        expect(text, str, "metadata must be a string")
+        self._native.set_metadata(as_name(key), text)
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Value:
-        """Copies the elements, as `dtype` if that is given."""
-        array = as_array(value)
-        if dtype is None and array.dtype == np.float64 and isinstance(value, float | list | tuple):
-            dtype = np.int64 if array.size == 0 else None if isinstance(value, np.generic) else np.float32
-        return Value(self, self._native.constant(to_raw(array if dtype is None else array.astype(dtype))))
+        """Copies the elements, as `dtype` if that is given. Floats may round; integers must fit exactly."""
+        wanted = None if dtype is None else DTYPES[element_number(dtype)]
+        array = as_array(value, wanted)
+        return Value(self, self._native.constant(to_raw(array if wanted is None else cast(array, wanted))))
 
     def op(self, op: str, /, *inputs: "Operand | None", name: str = "", **attributes: Any) -> Value:
         """Adds a node and returns its first output. None is an optional input that is left out.
@@ -114,6 +134,7 @@ class GraphBuilder:
 
     def node(self, op: str, /, *inputs: "Operand | None", name: str = "", **attributes: Any) -> list[Value]:
         """Adds a node and returns all its outputs."""
+        op, name = as_name(op), as_name(name)
         operands = [_native.Value() if value is None else self._unwrap(value) for value in inputs]
         settings = {key: _attribute(key, value) for key, value in attributes.items()}
         return self._wrap(self._native.node(op, operands, settings, name))
@@ -127,11 +148,13 @@ class GraphBuilder:
         name: str = "",
     ) -> list[Value]:
         """Each branch is called once, builds on this builder, and returns a list of its results."""
+        if not (callable(then_branch) and callable(else_branch)):
+            raise Error("each branch must be a function that returns a list of values")
         results = self._native.if_(
             self._unwrap(condition),
             lambda: self._unwrap_all(then_branch()),
             lambda: self._unwrap_all(else_branch()),
-            name,
+            as_name(name),
         )
         return self._wrap(results)
 
@@ -147,11 +170,13 @@ class GraphBuilder:
 
         `body` is called once, with the carried values. It returns the next condition, then their next state.
         """
+        if not callable(body):
+            raise Error("the body must be a function that returns a list of values")
         results = self._native.loop(
             self._unwrap(condition),
             self._unwrap_all(initial),
             lambda carried: self._unwrap_all(body(*self._wrap(carried))),
-            name,
+            as_name(name),
         )
         return self._wrap(results)
 
@@ -160,13 +185,16 @@ class GraphBuilder:
     ) -> dict[str, Value]:
         """Adds the nodes of another model, and returns the tensors that `outputs` names, or else its outputs.
 
-        Names on either side may be of `Model.tensors` too, which cuts a part out of the model.
+        Names on either side may be of `Model.tensors` too, which cuts a part out of the model. None may be
+        of a sequence or an optional.
         """
+        expect(inputs, Mapping, "inputs must be a dict from names to values")
         native = as_model(model)._native
-        names = [outputs] if isinstance(outputs, str) else list(outputs or ())
-        given = {name: self._unwrap(value) for name, value in inputs.items()}
-        results = self._wrap(self._native.inline(native, given, names))
-        return dict(zip(names or [port[0] for port in native.outputs()], results, strict=True))
+        names = [] if outputs is None else as_names(outputs, "outputs")
+        returned = names or [port[0] for port in native.outputs()]
+        _refuse_packed([*inputs, *returned], packed_names(native.inputs()) | packed_names(native.outputs()))
+        given = {as_name(name): self._unwrap(value) for name, value in inputs.items()}
+        return dict(zip(returned, self._wrap(self._native.inline(native, given, names)), strict=True))
 
     def build(self) -> Model:
         """Verifies the graph and returns it. The builder is left empty."""
@@ -176,6 +204,8 @@ class GraphBuilder:
         return [Value(self, value) for value in values]
 
     def _unwrap(self, value: Operand) -> _native.Value:
+        if isinstance(value, dict):
+            raise Error(f"one value was expected, not a dict; choose one of {list(value)}")
         return (value if isinstance(value, Value) else self.constant(value))._native
 
     def _unwrap_all(self, values: Sequence[Operand]) -> list[_native.Value]:

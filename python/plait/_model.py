@@ -6,10 +6,10 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from . import _native
+from ._arguments import Path, as_path
 from ._errors import Error
 from ._ports import Port, group_ports
 
-Path: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = bytes | bytearray | memoryview
 
 
@@ -19,7 +19,8 @@ class Model:
     def __init__(self, source: Path | Bytes, *, data_folder: Path | None = None) -> None:
         """Reads a .plait or ONNX model. For bytes, `data_folder` is where ONNX external data lies."""
         if isinstance(source, Bytes):
-            self._native = _native.Model.read_bytes(np.frombuffer(source, np.uint8), data_folder or "")
+            data = np.frombuffer(source if memoryview(source).c_contiguous else bytes(source), np.uint8)
+            self._native = _native.Model.read_bytes(data, as_path(data_folder or ""))
         elif data_folder is not None:
             raise Error("data_folder is for a model in memory; a file's external data lies beside it")
         else:
@@ -50,7 +51,7 @@ class Model:
 
     def write(self, path: Path) -> None:
         """Writes a .plait file. A failure leaves an older file of that name whole."""
-        self._native.write(path)
+        self._native.write(as_path(path))
 
     def __str__(self) -> str:
         """The graph as text, a node to a line."""
@@ -60,11 +61,11 @@ class Model:
 Source: TypeAlias = Path | Bytes | Model
 
 
-def require_path(source: object) -> Path:
+def require_path(source: object) -> str:
     if not isinstance(source, str | os.PathLike):
         hint = "; pass its SerializeToString()" if hasattr(source, "SerializeToString") else ""
         raise Error(f"a model is a path, bytes or a plait.Model, not a {type(source).__name__}{hint}")
-    return source
+    return as_path(source)
 
 
 def as_model(source: Source) -> Model:

@@ -1,6 +1,7 @@
 """A network's inputs and outputs. To the engine, a sequence or an optional is several tensors in a row."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -40,6 +41,12 @@ def group_ports(tensors: Sequence[RawPort]) -> tuple[Port, ...]:
         else:
             ports[-1] = dataclasses.replace(ports[-1], is_optional=True)
     return tuple(ports)
+
+
+def packed_names(tensors: Sequence[RawPort]) -> set[str]:
+    """The names of the tensors that are parts of sequences and optionals."""
+    pairs = itertools.pairwise(tensors)
+    return {name for (first, _, _), (second, _, role) in pairs if role != _TENSOR for name in (first, second)}
 
 
 def pack(port: Port, value: object) -> list[RawTensor]:

@@ -2,6 +2,9 @@
 
 import dataclasses
 import functools
+import math
+import numbers
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
@@ -9,22 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._arguments import Shapes, as_named_sizes, as_names, expect
 from ._arrays import RawTensor
 from ._errors import Error, ErrorCode
 from ._model import Bytes, Model, Source, as_model, require_path
 from ._ports import Port, group_ports, pack, unpack
-
-Shapes = Mapping[str, Sequence[int | None]]
-
-
-def _named_sizes(shapes: Shapes | None) -> list[tuple[str, list[int]]]:
-    return [
-        (name, [-1 if size is None else size for size in shape]) for name, shape in (shapes or {}).items()
-    ]
-
-
-def _names(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def pass_names() -> list[str]:
@@ -67,6 +59,8 @@ class Handle:
         An input is a NumPy array or a DLPack tensor of the input's type, or Python numbers. It must not
         change during the run. After `timeout` seconds the run stops, between workloads, with an error.
         """
+        if timeout is not None and (not isinstance(timeout, numbers.Real) or math.isnan(timeout)):
+            raise Error(f"timeout must be a number of seconds or None, not {timeout!r}")
         results = iter(self._native.run(self._pack(inputs), timeout))
         return {port.name: unpack(port, results) for port in self._outputs}
 
@@ -91,7 +85,7 @@ class Handle:
 
     def required_memory(self, shapes: Shapes | None = None) -> MemoryRequirement:
         """What a run with these input shapes needs. One left out takes its fixed or largest shape."""
-        sizes, node = self._native.required_memory(_named_sizes(shapes))
+        sizes, node = self._native.required_memory(as_named_sizes(shapes))
         return MemoryRequirement(sizes, node or None)
 
     def required_bytes(self, shapes: Shapes | None = None) -> int:
@@ -100,10 +94,13 @@ class Handle:
 
     def allocate(self, shapes: Shapes | None = None) -> None:
         """Takes the working memory for these shapes now. Without this, runs take what they need."""
-        self._native.allocate(_named_sizes(shapes))
+        self._native.allocate(as_named_sizes(shapes))
 
     def use_buffer(self, buffer: NDArray[np.uint8]) -> None:
         """Works in `buffer` until `free`. It is writable, contiguous, and aligned to 64 bytes."""
+        expect(buffer, np.ndarray, "the buffer must be a NumPy array")
+        if not (buffer.dtype == np.uint8 and buffer.flags.writeable and buffer.flags.c_contiguous):
+            raise Error("the buffer must be a writable, contiguous array of uint8")
         self._native.use_buffer(buffer)
 
     def free(self) -> None:
@@ -148,7 +145,7 @@ class Network:
 
     def output_shapes(self, shapes: Shapes | None = None) -> dict[str, tuple[int, ...] | None]:
         """For these input shapes. None where a shape depends on data, and for a sequence."""
-        found = self._native.output_shapes(_named_sizes(shapes))
+        found = self._native.output_shapes(as_named_sizes(shapes))
         by_name = {tensor[0]: shape for tensor, shape in zip(self._output_tensors, found, strict=True)}
         return {port.name: None if port.is_sequence else by_name[port.name] for port in self.outputs}
 
@@ -161,7 +158,13 @@ class Runtime:
 
         `diagnostics` is told of backends passed over, of fallbacks, and of the graphs of `print_after`.
         """
-        self._native = _native.Runtime(isa, diagnostics)
+        expect(isa, str, "isa must be a string")
+        if diagnostics is not None and not callable(diagnostics):
+            raise Error(f"diagnostics must be a function, not {type(diagnostics).__name__}")
+        # The garbage collector cannot see a cycle through the extension module, which therefore gets
+        # a weak reference. Not every callable can have one, but a partial can.
+        self._report = None if diagnostics is None else functools.partial(diagnostics)
+        self._native = _native.Runtime(isa, self._report and weakref.proxy(self._report))
 
     def load(
         self,
@@ -183,15 +186,16 @@ class Runtime:
         """
         if threads != 1:
             raise Error(
-                f"threads={threads} is not supported: a run uses its caller's thread", ErrorCode.UNSUPPORTED
+                f"threads={threads!r} is not supported: a run uses its caller's thread", ErrorCode.UNSUPPORTED
             )
+        expect(allow_fallback, bool, "allow_fallback must be True or False")
         options = _native.LoadOptions(
-            _names(backends),
+            as_names(backends, "backends"),
             allow_fallback,
-            _named_sizes(fixed_shapes),
-            _named_sizes(max_shapes),
-            _names(disabled_passes),
-            _names(print_after),
+            as_named_sizes(fixed_shapes),
+            as_named_sizes(max_shapes),
+            as_names(disabled_passes, "disabled_passes"),
+            as_names(print_after, "print_after"),
         )
         if isinstance(source, Bytes | Model):
             return Network(self._native.load(as_model(source)._native, options))

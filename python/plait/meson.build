@@ -1,6 +1,7 @@
 # The package is put together in the build folder too, so PYTHONPATH=build/python finds it.
 package_files = [
   '__init__.py',
+  '_arguments.py',
   '_arrays.py',
   '_builder.py',
   '_errors.py',

@@ -192,3 +192,79 @@ def test_a_transpose_stays_before_an_operand_of_unknown_rank():
         "y", builder.op("Quantize", builder.op("Transpose", pooled, perm=[0, 3, 1, 2]), scale, np.int8(0))
     )
     assert_same(run(builder, x=X[None, None], scale=1)["y"], X.T.astype(np.int8).reshape(1, 3, 1, 2))
+
+
+def test_a_string_is_a_size_that_is_not_fixed():
+    assert plait.GraphBuilder().input("x", f32, ["batch", np.int64(3)]).shape == (None, 3)
+
+
+def test_constants_keep_their_numbers():
+    builder = plait.GraphBuilder()
+    defaults = [builder.constant(value).dtype for value in (1, [], [1, 0.5], 0.1, [True], np.float64(1))]
+    assert defaults == [np.int64, np.int64, f32, f32, np.bool_, np.float64]
+    builder.output("large", builder.constant([2**63 + 1, 1], np.uint64))
+    builder.output("rounded", builder.constant(np.array([0.1, np.nan]), np.float16))
+    outputs = run(builder)
+    assert outputs["large"].tolist() == [2**63 + 1, 1]
+    assert_same(outputs["rounded"], np.float16([0.1, np.nan]))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda g, x: g.constant([300, -1], np.uint8), "300 would become 44"),
+        (lambda g, x: g.constant(np.array([-1]), np.uint8), "-1 would become 255"),
+        (lambda g, x: g.constant(1.7, np.int64), "do not fit"),
+        (lambda g, x: g.constant([2**63 + 1, 1]), "do not fit the type int64"),
+        (lambda g, x: x + (2**24 + 1), "do not fit the type float32"),
+        (lambda g, x: g.input("z", None, [1]), "must be a dtype"),
+        (lambda g, x: g.input("z", f32, 3), "tuple of sizes"),
+        (lambda g, x: g.op("Cast", x, to=1), "must be a dtype"),
+        (lambda g, x: g.op("Cast", x, to=np.int64(1)), "must be a dtype"),
+        (lambda g, x: g.op("Softmax", x, axis=np.int32), '"axis" must be'),
+        (lambda g, x: g.op("Softmax", x, axis=2**70), '"axis" must be'),
+        (lambda g, x: g.op("Concat", [x, x]), "argument of its own"),
+        (lambda g, x: g.op("Reshape", x, [g.constant(6), 1]), "with Concat"),
+        (lambda g, x: g.op(x, "Neg"), "must be a string"),
+        (lambda g, x: g.output(x, "y"), "must be a string"),
+        (lambda g, x: g.output("y", g.inline(MODEL, {"x": x}, ["hidden"])), r"one of \['hidden'\]"),
+        (lambda g, x: g.inline(MODEL, [x]), "must be a dict"),
+        (lambda g, x: g.if_(True, [x], [x]), "must be a function"),
+        (lambda g, x: g.loop(True, [x], [x]), "must be a function"),
+        (lambda g, x: g.set_metadata("version", 1), "must be a string"),
+    ],
+)
+def test_a_bad_argument_says_what_was_expected(mistake, message):
+    builder = plait.GraphBuilder()
+    with pytest.raises(plait.Error, match=message):
+        mistake(builder, builder.input("x", f32, [2, 3]))
+
+
+PACKED = parse("""g (float[2, 3] x, seq(float[]) items, optional(float[2, 3]) maybe)
+    => (float[] y, seq(float[]) pair, optional(float[2, 3]) some) {
+    pair = SequenceConstruct(x, x)  some = Optional(x)  inner = SequenceInsert(pair, x)
+    y = ConcatFromSequence<axis = 0>(inner)
+}""").SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "name"),
+    [
+        ({}, None, "pair"),
+        ({}, ["some"], "some"),
+        ({}, ["pair.shapes"], "pair.shapes"),
+        ({"items": X[0]}, ["y"], "items"),
+        ({"maybe": X}, ["y"], "maybe"),
+    ],
+)
+def test_inlining_refuses_sequences_and_optionals(inputs, outputs, name):
+    with pytest.raises(plait.Error, match=f'"{name}" is a sequence or an optional'):
+        plait.GraphBuilder().inline(PACKED, {"x": X, **inputs}, outputs)
+
+
+def test_a_part_between_tensors_may_use_sequences():
+    builder = plait.GraphBuilder()
+    with pytest.raises(plait.Error, match='no tensor named "inner"'):
+        builder.inline(PACKED, {"x": X}, ["inner"])
+    builder.output("y", builder.inline(PACKED, {"x": X}, ["y"])["y"])
+    assert_same(run(builder)["y"], np.tile(X, (3, 1)))

@@ -2,7 +2,10 @@
 
 import gc
 import pickle
+import subprocess
+import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -209,3 +212,164 @@ def test_diagnostics_tell_of_backends_and_passes():
     notes = []
     plait.Runtime(diagnostics=notes.append).load(DIGITS, ["tpu", "cpu"], print_after=["epilogues"])
     assert "tpu" in notes[0] and notes[1].startswith("after epilogues:")
+
+
+def test_an_error_of_the_diagnostics_function_ends_the_load():
+    with pytest.raises(ZeroDivisionError):
+        plait.Runtime(diagnostics=lambda _: 1 / 0).load(DIGITS, print_after=["all"])
+
+
+def test_an_owner_that_takes_the_diagnostics_is_collected():
+    class Owner:
+        def __init__(self):
+            self.runtime = plait.Runtime(diagnostics=self.log)
+            self.network = self.runtime.load(DIGITS)
+
+        def log(self, message):
+            pass
+
+    owner = Owner()
+    network, reference = owner.network, weakref.ref(owner)
+    del owner
+    gc.collect()
+    assert reference() is None
+    assert network.create_handle().run({"image": IMAGES})["probabilities"].shape == (8, 10)
+
+
+DAEMONS = """
+import sys, threading, time
+import numpy as np
+import plait
+
+path = sys.argv[1]
+images = np.zeros((8, 1, 8, 8), np.float32)
+
+def pause(*arguments, **options):
+    while True:
+        time.sleep(0.001)
+
+class Slow:
+    __dlpack__ = __fspath__ = pause
+
+runtime = plait.Runtime(diagnostics=pause)
+network = runtime.load(path)
+jobs = [
+    lambda: network.create_handle().run({"image": images}),
+    lambda: network.create_handle().run({"image": images}, timeout=0),
+    lambda: network.create_handle().run({"image": Slow()}),
+    lambda: network.create_handle().allocate({"image": images.shape}),
+    lambda: plait.load(path),
+    lambda: plait.load(Slow()),
+    lambda: plait.Model(path).optimize(),
+    lambda: runtime.load(path, print_after=["all"]),
+    lambda: plait.Runtime(diagnostics=len).load(path, print_after=["all"]),
+    lambda: plait.GraphBuilder().if_(True, pause, pause),
+    lambda: plait.GraphBuilder().loop(True, [0], pause),
+]
+
+def repeat(job):
+    while True:
+        try:
+            job()
+        except plait.Error:
+            pass
+
+class Linger:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)
+
+# Keeps the interpreter in its exit until every thread has asked for the GIL.
+sys.modules["linger"] = Linger()
+for job in jobs:
+    threading.Thread(target=repeat, args=[job], daemon=True).start()
+time.sleep(0.2)
+"""
+
+
+def test_the_interpreter_exits_while_daemon_threads_are_inside_calls():
+    result = subprocess.run(
+        [sys.executable, "-c", DAEMONS, DIGITS], capture_output=True, text=True, timeout=60
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_negation_that_a_tensor_keeps_as_a_flag_is_applied():
+    class Negated(Foreign):
+        """As PyTorch's, it exports its memory without the flag."""
+
+        def resolve_neg(self):
+            return Foreign(-self.array)
+
+    assert_same(one_op("Transpose").run({"x": Negated(X)})["y"], -X.T)
+
+
+def test_both_versions_of_dlpack_are_read():
+    class Old(Foreign):
+        def __dlpack__(self):
+            return self.array.__dlpack__()
+
+    assert_same(as_array(Old(X)), X)
+    assert_same(as_array(Foreign(LAYOUTS["read-only"])), X.ravel())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "numbers"),
+    [
+        (np.uint64, [2**63 + 1, 1]),
+        (np.uint64, [2**64 - 1, 0]),
+        (np.int64, [2**53 + 1, 1.0]),
+        (np.int64, [np.uint64(2**53 + 1), np.int64(-1)]),
+        (np.int32, range(3)),
+        (ml_dtypes.int4, [-8, 7.0]),
+        (ml_dtypes.bfloat16, [256, 0.5]),
+        (f32, [2**70, 0.5, -np.inf]),
+    ],
+)
+def test_integers_arrive_exactly(dtype, numbers):
+    assert one_op("Transpose", dtype).run({"x": numbers})["y"].tolist() == list(numbers)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "numbers"),
+    [
+        (np.uint64, [2**63, -1]),
+        (np.uint64, [2**64]),
+        (np.int64, [2**63, 1]),
+        (np.bool_, [2]),
+        (ml_dtypes.int4, [8, 1.0]),
+        (np.float16, 2049),
+        (np.float16, [7e4]),
+        (f32, [2**24 + 1, 0.5]),
+        (f32, [1, 1e300]),
+        (f32, [1.0, None]),
+        (np.float64, [np.int64(2**53 + 1), 0.5]),
+    ],
+)
+def test_numbers_that_would_change_are_refused(dtype, numbers):
+    with pytest.raises(plait.Error, match="do not fit"):
+        one_op("Transpose", dtype).run({"x": numbers})
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda handle: handle.required_bytes({"image": IMAGES}), '"image" must be a tuple of sizes'),
+        (lambda handle: handle.required_bytes((1, 1, 8, 8)), "must be a dict"),
+        (lambda handle: handle.allocate({"image": (1.0, 1, 8, 8)}), "64-bit integers"),
+        (lambda handle: handle.allocate({"image": (2**64, 1, 8, 8)}), "64-bit integers"),
+        (lambda handle: handle.run({"image": IMAGES}, timeout="1"), "number of seconds"),
+        (lambda handle: handle.run({"image": IMAGES}, timeout=np.nan), "number of seconds"),
+        (lambda handle: handle.run({"image": {}}), "array or numbers were expected, not dict"),
+        (lambda handle: handle.use_buffer(bytearray(64)), "NumPy array"),
+        (lambda handle: handle.use_buffer(X), "uint8"),
+        (lambda _: plait.load(DIGITS, backends=None), "backends must be a list of names"),
+        (lambda _: plait.load(DIGITS, allow_fallback="no"), "True or False"),
+        (lambda _: plait.load("a\0b"), "null character"),
+        (lambda _: plait.convert(DIGITS, None), "a path must be"),
+        (lambda _: plait.Runtime(isa=None), "isa must be a string"),
+        (lambda _: plait.Runtime(diagnostics=3), "must be a function"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_says_what_was_expected(mistake, message):
+    with pytest.raises(plait.Error, match=message):
+        mistake(plait.load(DIGITS).create_handle())

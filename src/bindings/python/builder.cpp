@@ -1,6 +1,5 @@
 /// Model and GraphBuilder.
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -12,16 +11,16 @@
 #include <plait/graph_builder.hpp>
 
 #include "bindings/python/bindings.hpp"
+#include "bindings/python/gil.hpp"
 
 namespace plait::python {
 namespace {
 
 using Path = std::filesystem::path;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 Model ReadBytes(const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>& bytes,
                 const Path& data_folder) {
-  const nb::gil_scoped_release release;
+  const GilRelease release;
   return Model::Read(std::as_bytes(std::span(bytes.data(), bytes.size())), data_folder);
 }
 
@@ -62,6 +61,20 @@ Values AddNode(GraphBuilder& builder, std::string_view op, const Values& inputs,
   return results;
 }
 
+Values AddIf(GraphBuilder& builder, Value condition, nb::handle then_branch, nb::handle else_branch,
+             std::string name) {
+  return builder.If(
+      condition, [&] { return nb::cast<Values>(Call(then_branch)); },
+      [&] { return nb::cast<Values>(Call(else_branch)); }, std::move(name));
+}
+
+Values AddLoop(GraphBuilder& builder, Value condition, const Values& initial, nb::handle body,
+               std::string name) {
+  return builder.Loop(
+      condition, initial, [&](const Values& carried) { return nb::cast<Values>(Call(body, carried)); },
+      std::move(name));
+}
+
 }  // namespace
 
 void BindBuilder(nb::module_& module) {
@@ -76,8 +89,8 @@ void BindBuilder(nb::module_& module) {
       .def("constant",
            [](GraphBuilder& builder, const RawTensor& raw) { return builder.Constant(ViewOf(raw)); })
       .def("node", AddNode)
-      .def("if_", &GraphBuilder::If)
-      .def("loop", &GraphBuilder::Loop)
+      .def("if_", AddIf)
+      .def("loop", AddLoop)
       .def("inline", &GraphBuilder::Inline)
       .def("type_of",
            [](const GraphBuilder& builder, Value value) { return ToPython(builder.TypeOf(value)); })

@@ -1,6 +1,7 @@
 #include <plait/runtime.hpp>
 
 #include "bindings/python/bindings.hpp"
+#include "bindings/python/gil.hpp"
 
 namespace plait::python {
 namespace {
@@ -11,8 +12,8 @@ void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     const nb::module_ errors = nb::module_::import_("plait._errors");
     const nb::object type = errors.attr("Error");
-    const nb::object code = errors.attr("ErrorCode")(static_cast<int>(error.Code()));
-    PyErr_SetObject(type.ptr(), type(Text(error.what()), code).ptr());
+    const nb::object code = Call(errors.attr("ErrorCode"), static_cast<int>(error.Code()));
+    PyErr_SetObject(type.ptr(), Call(type, Text(error.what()), code).ptr());
   }
 }
 

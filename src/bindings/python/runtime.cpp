@@ -1,6 +1,5 @@
 /// Runtimes, networks and handles. Every call that may take long lets go of the GIL.
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -12,11 +11,11 @@
 #include <plait/runtime.hpp>
 
 #include "bindings/python/bindings.hpp"
+#include "bindings/python/gil.hpp"
 
 namespace plait::python {
 namespace {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 using NamedSizes = std::vector<std::pair<std::string, Sizes>>;
 using Names = std::vector<std::string>;
 
@@ -48,7 +47,7 @@ class Handle {
     }
     std::vector<Tensor> outputs;
     {
-      const nb::gil_scoped_release release;
+      const GilRelease release;
       outputs = runtime_->Execute(*handle_, views, options);
     }
     nb::list results;
@@ -116,18 +115,35 @@ class Network {
   NetworkId id_;
 };
 
+/// Messages come only while a network loads, on the thread that loads it, so `callback` need not outlive
+/// that.
+std::function<void(std::string_view)> ReportTo(nb::handle callback) {
+  if (callback.is_none()) {
+    return {};
+  }
+  return [callback](std::string_view message) {
+    // The thread has no state once the interpreter is gone.
+    if (PyThreadState* thread = PyGILState_GetThisThreadState()) {
+      const GilAcquire acquire(thread);
+      Call(callback, Text(message));
+    }
+  };
+}
+
 class Runtime {
  public:
-  Runtime(std::string isa, std::function<void(std::string_view)> diagnostics)
-      : runtime_(IRuntime::Create({.diagnostics = std::move(diagnostics), .isa = std::move(isa)})) {}
+  Runtime(std::string isa, nb::object diagnostics)
+      : diagnostics_(std::move(diagnostics)),
+        runtime_(IRuntime::Create({.diagnostics = ReportTo(diagnostics_), .isa = std::move(isa)})) {}
 
   template <class Source>
   std::unique_ptr<Network> Load(const Source& source, const LoadOptions& options) const {
-    const nb::gil_scoped_release release;
+    const GilRelease release;
     return std::make_unique<Network>(runtime_, runtime_->LoadNetwork(source, options));
   }
 
  private:
+  nb::object diagnostics_;
   std::shared_ptr<IRuntime> runtime_;
 };
 
@@ -176,7 +192,7 @@ void BindRuntime(nb::module_& module) {
       .def("output_shapes", &Network::OutputShapes);
   nb::class_<LoadOptions>(module, "LoadOptions").def("__init__", MakeOptions);
   nb::class_<Runtime>(module, "Runtime")
-      .def(nb::init<std::string, std::function<void(std::string_view)>>(), nb::arg(), nb::arg().none())
+      .def(nb::init<std::string, nb::object>(), nb::arg(), nb::arg().none())
       .def("load", &Runtime::Load<Model>)
       .def("load_file", &Runtime::Load<std::filesystem::path>);
   module.def("pass_names", PassNames);
