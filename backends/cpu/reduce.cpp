@@ -84,7 +84,7 @@ class ReduceFloats final : public Reduce {
     const auto* x = static_cast<const float*>(first);
     const int64_t passes = std::max<int64_t>(state.reduced.Steps(), 1);
     for (int64_t pass = 0; pass < passes; ++pass) {
-      const bool divides = kind_.is_mean && pass == passes - 1;
+      const bool divides = kind_.is_mean && state.terms.size > 0 && pass == passes - 1;
       Table().reduce(
           {.op = kind_.op,
            .x = {x + state.reduced.OffsetsAt(pass)[0], state.results.strides[0], state.terms.strides[0]},

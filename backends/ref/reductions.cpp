@@ -101,7 +101,7 @@ void LayerNorm(const Call& call) {
 
 constexpr KernelDef kKernels[] = {
     {"ReduceSum", [](const Call& call) { Reduce(call, kAdd, 0); }},
-    {"ReduceMean", [](const Call& call) { Reduce(call, kAdd, NAN, /*mean=*/true); }},
+    {"ReduceMean", [](const Call& call) { Reduce(call, kAdd, 0, /*mean=*/true); }},
     {"ReduceProd", [](const Call& call) { Reduce(call, kMultiply, 1); }},
     {"ReduceMax", [](const Call& call) { Reduce(call, kMaximum, -kInfinity); }},
     {"ReduceMin", [](const Call& call) { Reduce(call, kMinimum, kInfinity); }},

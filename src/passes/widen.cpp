@@ -35,7 +35,20 @@ class Widener {
     return entry->second;
   }
 
+  /// For the casts around a formula in f32, whose rounding the model did not ask for.
+  void Elide(ValueId from, ValueId to) {
+    if (IsNarrow(to) && rewriter_.TypeOf(from).element == kWide) {
+      unrounded_[to] = from;
+    } else if (rewriter_.TypeOf(to).element == kWide && unrounded_.contains(from)) {
+      rewriter_.Replace(to, unrounded_.at(from));
+    }
+  }
+
   void Visit(GraphNode node) {
+    if (node.attributes.Find("elidable") != nullptr && node.attributes.Int("elidable") != 0) {
+      Elide(node.inputs[0], node.outputs[0]);
+      return;
+    }
     const auto is_narrow = [&](ValueId id) { return IsNarrow(id); };
     const bool needs_no_kernel = node.op->view != nullptr || node.op->Is(kReadsShapeOnly);
     // An operator that is told its output's type converts, and would convert something else.

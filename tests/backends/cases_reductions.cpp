@@ -34,7 +34,7 @@ std::vector<Case> Reductions() {
       {{"ReduceMax", {Row({-kInf, -kInf})}}, {Row({-kInf})}, kFloats},
       {{"ReduceMax", {Integers(kUInt64, {2}, {1, -1})}}, {Integers(kUInt64, {1}, {-1})}},
       OfNothing("ReduceSum", F32({1, 1}, {0})),
-      OfNothing("ReduceMean", F32({1, 1}, {kNaN})),
+      OfNothing("ReduceMean", F32({1, 1}, {0})),
       OfNothing("ReduceMean", Integers(kInt32, {1, 1}, {0})),
       OfNothing("ReduceProd", F32({1, 1}, {1})),
       OfNothing("ReduceMax", F32({1, 1}, {-kInf})),

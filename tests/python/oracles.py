@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
@@ -106,6 +107,15 @@ def check_node(
             assert_same(
                 run_plait(model, feed, backend), expected, rtol, atol, f"{op}, {form}, {backend}: outputs"
             )
+
+
+def check_error(op, inputs, attributes=None, *, match, forms=FORMS, **node):
+    """One node must fail to load or to run, in each form on each backend."""
+    for form in forms:
+        model, feed = node_model(op, inputs, attributes, form=form, **node)
+        for backend in BACKENDS:
+            with pytest.raises(plait.Error, match=match):
+                run_plait(model, feed, backend)
 
 
 def parse(text, opset=OPSET):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import BACKENDS, check_node, node_model, run_onnxruntime, run_plait
+from oracles import BACKENDS, check_error, check_node, node_model, run_onnxruntime, run_plait
 
 import plait
 
@@ -121,3 +121,34 @@ def test_bad_targets(targets, message, backend):
 @pytest.mark.parametrize("attributes", [{}, {"axes": [1, -1]}])
 def test_mean_variance_normalization(attributes):
     check_node("MeanVarianceNormalization", [draw(2, 3, 4, 5)], attributes, oracle=run_onnxruntime)
+
+
+LARGE = np.float16([[300, 400, 500]])
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "expected"),
+    [
+        ("Gemm", [LARGE, LARGE.T], {"alpha": 1e-3}, [[500]]),
+        ("Gemm", [LARGE, LARGE.T, np.float16([-5000])], {"beta": 99.0}, [[5000]]),
+        ("Einsum", [LARGE[0], LARGE[0], np.float16(1 / 64)], {"equation": "i,i,->"}, 7812.5),
+        ("Einsum", [LARGE[0] * 64, np.float16(1 / 64)], {"equation": "i,->"}, 1200),
+    ],
+)
+def test_products_in_half_precision_do_not_overflow_on_the_way(op, inputs, attributes, expected):
+    check_node(op, inputs, attributes, oracle=[np.array(expected, np.float16)])
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (3,), (3, 1), (0,), (1, 1, 1)])
+def test_gemm_does_not_stretch_to_its_addend(shape):
+    check_error("Gemm", [draw(1, 2), draw(2, 1), draw(*shape)], match="C must broadcast")
+
+
+def test_gemm_transposes_for_any_number_but_zero():
+    a, b, c = draw(3, 2), draw(3, 4), draw(2, 1)
+    check_node("Gemm", [a, b, c], {"transA": 2}, oracle=[a.T @ b + c])
+
+
+@pytest.mark.parametrize("op", ["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"])
+def test_a_target_does_not_count_from_the_end(op):
+    check_error(op, [draw(2, 3), np.int64([-1, 0])], {"ignore_index": -2}, match="out of range")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import check_node, node_model, run_onnxruntime, run_plait
+from oracles import check_error, check_node, node_model, run_onnxruntime, run_plait
 
 import plait
 
@@ -146,3 +146,17 @@ ROWS = normal(1, 3, 8)
 def test_errors(op, inputs, attributes, message):
     with pytest.raises(plait.Error, match=message):
         run_plait(*node_model(op, inputs, attributes, opset=27))
+
+
+@pytest.mark.parametrize("length", [-1, 3])
+def test_the_number_of_keys_in_use_must_be_in_range(length):
+    x = normal(1, 1, 2, 4)
+    inputs = [x, x, x, None, None, None, np.int64([length])]
+    check_error("Attention", inputs, match="out of range")
+    network = plait.load(node_model("Attention", inputs)[0].SerializeToString())
+    assert network.create_handle().required_memory().data_dependent_node is None
+
+
+def test_a_position_does_not_count_from_the_end():
+    inputs = [normal(1, 1, 2, 2), normal(3, 1), normal(3, 1), np.int64([[-1, 0]])]
+    check_error("RotaryEmbedding", inputs, match="out of range")

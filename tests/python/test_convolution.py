@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 from onnx import numpy_helper
-from oracles import BACKENDS, assert_same, check_node, node_model, parse, run_onnxruntime, run_plait
+from oracles import (
+    BACKENDS,
+    assert_same,
+    check_error,
+    check_node,
+    node_model,
+    parse,
+    run_onnxruntime,
+    run_plait,
+)
 
 import plait
 
@@ -138,3 +147,23 @@ def test_col2im(image, block, blocks, attributes):
 def test_col2im_refuses_the_wrong_number_of_blocks():
     with pytest.raises(plait.Error, match="element counts"):
         run_plait(*node_model("Col2Im", [uniform(1, 4, 5), np.int64([3, 3]), np.int64([2, 2])]))
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype"), [("Conv", np.float32), ("ConvTranspose", np.float32), ("ConvInteger", np.uint8)]
+)
+def test_kernel_shape_must_match_the_weights(op, dtype):
+    inputs = [np.ones((1, 1, 5), dtype), np.ones((1, 1, 1), dtype)]
+    check_error(op, inputs, {"kernel_shape": [3]}, match="kernel_shape does not match")
+
+
+def test_an_empty_auto_pad_is_not_set():
+    inputs = [uniform(1, 2, 5), uniform(3, 2, 3)]
+    check_node("Conv", inputs, {"auto_pad": "", "pads": [1, 0]}, oracle=run_onnxruntime)
+
+
+def test_col2im_sums_half_precision_in_f32():
+    columns = np.zeros((1, 3, 3), np.float16)
+    columns[0, [0, 1, 2], [2, 1, 0]] = 40000, 40000, -40000
+    expected = np.float16([[[0, 0, 40000, 0, 0]]])
+    check_node("Col2Im", [columns, np.int64([5]), np.int64([3])], oracle=[expected], forms=["constants"])

@@ -133,3 +133,22 @@ def test_dropout_in_training_drops_its_share_and_scales_the_rest(backend):
     )
     assert kept.mean() == pytest.approx(0.75, abs=0.01)
     np.testing.assert_array_equal(y, kept * 4)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "expected"),
+    [
+        ("Mean", [50000, 30000], 40000),
+        ("Sum", [40000, 40000, -40000], 40000),
+        ("Elu", [-(2**-13)], -(2**-13)),
+        ("Celu", [-(2**-13)], -(2**-13)),
+        ("Selu", [-(2**-13)], -(2**-13) * 1.7581),
+    ],
+)
+def test_half_precision_neither_overflows_nor_cancels_on_the_way(op, inputs, expected):
+    check_node(op, [np.float16([x]) for x in inputs], oracle=[np.float16([expected])], rtol=1e-3, atol=0)
+
+
+def test_erf_once_took_integers():
+    x = np.int32([-9, -1, 0, 2, 9])
+    check_node("Erf", [x], opset=9, oracle=[np.int32([-1, 0, 0, 0, 1])])

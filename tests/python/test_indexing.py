@@ -1,10 +1,12 @@
 """Gathers, scatters, selection by rank or mask, running totals and reductions."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from oracles import (
     BACKENDS,
     assert_same,
+    check_error,
     check_node,
     node_model,
     parse,
@@ -285,3 +287,48 @@ def test_repeated_scatter_indices_keep_their_order_under_a_transpose(backend):
 def test_a_scatter_into_nothing_is_out_of_range():
     with pytest.raises(plait.Error, match="out of range"):
         run_plait(*node_model("ScatterElements", [draw(0), np.int64([5]), draw(1)], form="ranks"))
+
+
+def test_tensor_scatter_counts_from_the_end_only_in_a_circle():
+    inputs = [draw(1, 4, 1), draw(1, 2, 1), np.int64([-1])]
+    check_error("TensorScatter", inputs, match="out of range")
+    check_node("TensorScatter", inputs, {"mode": "circular"})
+
+
+def test_tensor_scatter_of_four_bits():
+    cache, update, expected = (
+        np.array(values, ml_dtypes.int4).reshape(1, -1, 1) for values in ([1, 2, 3], [-8], [1, -8, 3])
+    )
+    check_node("TensorScatter", [cache, update, np.int64([1])], oracle=[expected])
+
+
+@pytest.mark.parametrize("shape", [(2, 0), (0, 2), (0, 3, 0)])
+def test_the_mean_of_nothing_is_zero(shape):
+    axes = [axis for axis, size in enumerate(shape) if size == 0]
+    expected = np.zeros([max(size, 1) for size in shape], np.float32)
+    check_node("ReduceMean", [draw(*shape), np.int64(axes)], oracle=[expected])
+
+
+def test_small_squares_add_up_in_half_precision():
+    check_node("ReduceSumSquare", [np.full(4096, 2**-13, np.float16)], oracle=[np.float16([2**-14])], atol=0)
+
+
+def test_a_reduction_takes_a_scalar_axis():
+    x = draw(2, 3)
+    check_node("ReduceSum", [x, np.int64(1)], {"keepdims": 0}, oracle=[x.sum(1)])
+
+
+def test_squeeze_takes_empty_axes_for_none():
+    inputs = [draw(1, 3, 1), np.int64([])]
+    check_node("Squeeze", inputs, oracle=run_onnxruntime, forms=["shapes", "constants"])
+    check_error("Squeeze", inputs, match="empty only at run time", forms=["ranks"])
+
+
+@pytest.mark.parametrize("shape", [(0,), (1, 0, 1)])
+def test_concat_leaves_out_a_dummy(shape):
+    x = draw(2, 3, 4)
+    check_node("Concat", [x, draw(*shape)], {"axis": 1}, oracle=[x], forms=["shapes", "constants"])
+
+
+def test_concat_counts_an_operand_that_is_empty_along_another_axis():
+    check_node("Concat", [draw(0, 3), draw(0, 4)], {"axis": 1}, oracle=[draw(0, 7)])

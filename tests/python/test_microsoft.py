@@ -4,7 +4,16 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
-from oracles import BACKENDS, FORMS, assert_same, check_node, node_model, run_onnxruntime, run_plait
+from oracles import (
+    BACKENDS,
+    FORMS,
+    assert_same,
+    check_error,
+    check_node,
+    node_model,
+    run_onnxruntime,
+    run_plait,
+)
 
 import plait
 
@@ -526,3 +535,32 @@ PROJECTION = [X, normal(8, 24), normal(24)]
 def test_errors(op, inputs, attributes, message):
     with pytest.raises(plait.Error, match=message):
         run_plait(*node_model(op, inputs, attributes, domain=DOMAIN))
+
+
+TOKENS, TABLE, CACHE = normal(1, 2, 16), normal(4, 8), normal(1, 1, 2, 16)
+ONE_HEAD = {"num_heads": 1, "kv_num_heads": 1}
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "outputs"),
+    [
+        ("RotaryEmbedding", [TOKENS, np.int64([[-1, 0]]), TABLE, TABLE], {}, 1),
+        ("RotaryEmbedding", [TOKENS, np.int64([-1]), TABLE, TABLE], {}, 1),
+        ("EmbedLayerNormalization", [np.int32([[-1]]), None, TABLE, TABLE, None, *TABLE[:2]], {}, 2),
+        ("GroupQueryAttention", [*[TOKENS] * 3, None, None, np.int32([-7]), np.int32(2)], ONE_HEAD, 3),
+        ("GroupQueryAttention", [*[TOKENS] * 3, CACHE, CACHE, np.int32([0]), np.int32(4)], ONE_HEAD, 3),
+        (
+            "GroupQueryAttention",
+            [*[TOKENS] * 3, CACHE, CACHE, np.int32([3]), np.int32(4), TABLE, TABLE, np.int64([[-1, 0]])],
+            ONE_HEAD | {"do_rotary": 1},
+            3,
+        ),
+    ],
+)
+def test_indices_do_not_count_from_the_end(op, inputs, attributes, outputs):
+    check_error(op, inputs, attributes, outputs=outputs, domain=DOMAIN, match="out of range")
+
+
+def test_fused_matmul_scales_before_it_rounds():
+    x = np.float16([[300, 400, 500]])
+    check_node("FusedMatMul", [x, x.T], {"alpha": 1e-3}, domain=DOMAIN, oracle=[np.float16([[500]])])

@@ -1,8 +1,12 @@
 """Normalisation by stored and by measured statistics."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-from oracles import check_node, run_onnxruntime
+from onnx import helper
+from oracles import assert_same, check_error, check_node, declare, make_model, run_onnxruntime, run_plait
+
+import plait
 
 
 def uniform(*shape, seed=0, dtype=np.float32):
@@ -95,3 +99,43 @@ def test_lp_normalization(p):
     x = uniform(3, 4) - 1
     x[:, 1] = 0
     check_node("LpNormalization", [x], {"p": p, "axis": 0}, opset=21, oracle=run_onnxruntime)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mean", "variance", "x"),
+    [
+        (np.float16, 1000, 1e-4, [1000.5, 1001]),
+        (np.float16, 50, 0.01, [50, 50.125]),
+        (ml_dtypes.bfloat16, 50, 0.01, [50, 50.25]),
+    ],
+)
+def test_batch_normalization_in_half_precision_does_not_cancel(dtype, mean, variance, x):
+    inputs = [np.array(values, dtype) for values in (np.c_[x], [1], [0], [mean], [variance])]
+    expected = ((np.c_[x] - mean) / np.sqrt(float(inputs[4][0]) + 1e-5)).astype(dtype)
+    check_node("BatchNormalization", inputs, oracle=[expected], rtol=1e-3, atol=1e-4)
+
+
+def test_batch_normalization_in_half_precision_joins_a_convolution():
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["c"]),
+        helper.make_node("BatchNormalization", ["c", "s", "s", "s", "s"], ["n"]),
+        helper.make_node("Relu", ["n"], ["y"]),
+    ]
+    x = uniform(1, 2, 4, 4, dtype=np.float16)
+    constants = {"w": uniform(3, 2, 3, 3, dtype=np.float16), "s": uniform(3, dtype=np.float16)}
+    model = make_model(nodes, [declare("x", x)], ["y"], constants)
+    assert "Conv+Bias+Relu" in [workload.op for workload in plait.load(model.SerializeToString()).workloads]
+    assert_same(run_plait(model, {"x": x}), run_plait(model, {"x": x}, "ref"), rtol=2e-3)
+
+
+def test_instance_normalization_in_half_precision_does_not_overflow():
+    x, scale = np.float16([[[0, 0, 0, 0, 5]]]), np.float16([40000])
+    expected = (standardize(x.astype(np.float64), 2) * 40000 - 30000).astype(np.float16)
+    check_node("InstanceNormalization", [x, scale, np.float16([-30000])], oracle=[expected], rtol=1e-3)
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "Hardmax", "LayerNormalization", "RMSNormalization"])
+def test_the_rank_is_no_axis(op):
+    has_scale = op.endswith("Normalization")
+    inputs = [uniform(3), uniform(1)] if has_scale else [uniform(3)]
+    check_error(op, inputs, {"axis": 1}, opset=23 if has_scale else 11, match="no axis 1")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import assert_same, check_node, node_model, run_onnxruntime, run_plait
+from oracles import assert_same, check_error, check_node, node_model, run_onnxruntime, run_plait
 
 import plait
 
@@ -85,3 +85,13 @@ def test_a_file_from_pytorch_unpools_by_the_indices_of_an_odd_size():
     expected = np.zeros((1, 1, 5, 5), np.float32)
     expected.flat[inputs[1]] = inputs[0]
     assert_same(run_plait(model, feed), [expected])
+
+
+def test_max_unpool_does_not_count_from_the_end():
+    inputs = [uniform(1, 1, 2), np.int64([[[-1, 0]]])]
+    check_error("MaxUnpool", inputs, {"kernel_shape": [2], "strides": [2]}, match="out of range")
+
+
+@pytest.mark.parametrize(("op", "flag"), [("MaxPool", "storage_order"), ("AveragePool", "count_include_pad")])
+def test_a_flag_is_zero_or_one(op, flag):
+    check_error(op, [uniform(1, 1, 2)], {"kernel_shape": [2], flag: 77}, match=f"{flag} 77 is not supported")

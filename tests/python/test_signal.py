@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from oracles import BACKENDS, check_node, node_model, parse, run_onnxruntime, run_plait
+from oracles import BACKENDS, check_error, check_node, node_model, parse, run_onnxruntime, run_plait
 
 import plait
 
@@ -162,3 +162,9 @@ def test_multinomial(backend):
     shares = np.array([np.bincount(row, minlength=4) for row in y]) / 30000
     np.testing.assert_allclose(shares, chances, atol=0.01)
     assert not shares[chances == 0].any()
+
+
+@pytest.mark.parametrize(("lower", "upper"), [(0, 9000), (-100, 4000)])
+def test_mel_edges_must_lie_in_the_spectrum(lower, upper):
+    inputs = [*np.int64([4, 16, 8192]), *np.float32([lower, upper])]
+    check_error("MelWeightMatrix", inputs, match="out of range")

@@ -147,7 +147,11 @@ int64_t Node::Int(std::string_view name, std::optional<int64_t> fallback) {
 }
 
 bool Node::Flag(std::string_view name, bool fallback) {
-  return Int(name, fallback ? 1 : 0) != 0;
+  const int64_t value = Int(name, fallback ? 1 : 0);
+  if (value != 0 && value != 1) {
+    Fail(ErrorCode::kUnsupported, "{} {} is not supported", name, value);
+  }
+  return value == 1;
 }
 
 double Node::Float(std::string_view name, std::optional<double> fallback) {
@@ -257,7 +261,10 @@ Value Node::Cast(Value x, DataType type) {
 
 Value Node::Widen(Value x) {
   const DataType type = ElementOf(x);
-  return type == DataType::kFloat16 || type == DataType::kBFloat16 ? Cast(x, DataType::kFloat32) : x;
+  if (type != DataType::kFloat16 && type != DataType::kBFloat16) {
+    return x;
+  }
+  return Op("Cast", {x}, {{"to", static_cast<int64_t>(DataType::kFloat32)}, {"elidable", 1}});
 }
 
 Value Node::Concat(const Values& parts, int64_t axis) {

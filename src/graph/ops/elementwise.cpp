@@ -109,7 +109,9 @@ constexpr AttributeDef kClipAttributes[] = {{"alpha", AttributeType::kFloat, -kI
 constexpr AttributeDef kLeakyReluAttributes[] = {{"alpha", AttributeType::kFloat, 0.01}};
 constexpr AttributeDef kHardSigmoidAttributes[] = {{"alpha", AttributeType::kFloat, 0.2},
                                                    {"beta", AttributeType::kFloat, 0.5}};
-constexpr AttributeDef kCastAttributes[] = {{"to", AttributeType::kInt, -1}};
+constexpr AttributeDef kTo{"to", AttributeType::kInt, -1};
+constexpr AttributeDef kCastAttributes[] = {kTo, {"elidable"}};
+constexpr AttributeDef kBitCastAttributes[] = {kTo};
 
 constexpr OpDef kOps[] = {
     Unary("Abs", InferNumbers),
@@ -125,7 +127,7 @@ constexpr OpDef kOps[] = {
     Unary("Ceil", InferFloats, kDiscontinuous),
     Unary("Not", InferLogic),
     Unary("Cast", InferCast, 0, kCastAttributes),
-    Unary("BitCast", InferBitCast, 0, kCastAttributes),
+    Unary("BitCast", InferBitCast, 0, kBitCastAttributes),
     Unary("Relu", InferNumbers, kActivation),
     Unary("Clip", InferFloats, kActivation, kClipAttributes),
     Unary("LeakyRelu", InferFloats, kActivation, kLeakyReluAttributes),

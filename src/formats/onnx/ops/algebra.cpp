@@ -272,6 +272,14 @@ size_t BestPartner(Node& node, const std::vector<Term>& terms, const Labels& out
   return best;
 }
 
+/// Whether a sum or a product goes on into another, which may bring it back into the range of half precision.
+bool HasIntermediates(const std::vector<Term>& terms, const Labels& output) {
+  const auto is_summed_alone = [&](size_t i) {
+    return !Without(terms[i].labels, Needed(terms, i, i, output)).empty();
+  };
+  return terms.size() > 2 || (terms.size() == 2 && (is_summed_alone(0) || is_summed_alone(1)));
+}
+
 Values Einsum(Node& node) {
   std::string equation = node.String("equation");
   std::erase(equation, ' ');
@@ -280,7 +288,9 @@ Values Einsum(Node& node) {
   std::vector<Term> terms = ParseTerms(node, text.substr(0, arrow));
   const Labels output = ParseOutput(
       arrow != std::string::npos ? std::optional(text.substr(arrow + 2)) : std::nullopt, LabelsOf(terms));
+  const bool widens = HasIntermediates(terms, output);
   for (size_t i = 0; i < terms.size(); ++i) {
+    terms[i].value = widens ? node.Widen(terms[i].value) : terms[i].value;
     const Term distinct = TakeDiagonals(node, terms[i]);
     // This settles a rank that is unknown.
     const Term ranked{Ordered(node, distinct, distinct.labels), distinct.labels};
@@ -291,7 +301,7 @@ Values Einsum(Node& node) {
     terms[0] = Contract(node, terms[0], terms[partner], Needed(terms, 0, partner, output));
     terms.erase(terms.begin() + static_cast<int64_t>(partner));
   }
-  return {Ordered(node, terms[0], output)};
+  return {Narrow(node, Ordered(node, terms[0], output), node.ElementOf(node.Input(0)))};
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
 #include "formats/onnx/ops/sizes.hpp"
 #include "formats/onnx/tensor.hpp"
@@ -118,7 +119,8 @@ Values BiasesOf(Node& node, Value q, Value k) {
     biases.push_back(BiasOf(node, IsNoLater(node, node.Extent(q, kTokens), keys, offset), kMaskedOut, type));
   }
   if (const Value lengths = node.OptionalInput(kKeyLengths)) {
-    biases.push_back(BiasOf(node, IsBefore(node, keys, lengths), kMaskedOut, type));
+    const Value ends = InRange(node, lengths, Plus(node, keys, 1));
+    biases.push_back(BiasOf(node, IsBefore(node, keys, ends), kMaskedOut, type));
   }
   return biases;
 }
@@ -158,7 +160,8 @@ Values RotaryEmbedding(Node& node) {
   const Value x = InHeads(node, node.Input(0), "num_heads");
   const Value positions = node.OptionalInput(3);
   const auto table = [&](size_t input) {
-    return positions ? node.Op("Gather", {node.Input(input), positions}) : node.Input(input);
+    return positions ? node.Op("Gather", {node.Input(input), NeverFromEnd(node, positions)})
+                     : node.Input(input);
   };
   const int64_t size = node.Int("rotary_embedding_dim", 0);
   if (size < 0 || size % 2 != 0) {

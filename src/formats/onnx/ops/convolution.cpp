@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/window.hpp"
 
 namespace plait::onnx {
@@ -203,7 +204,7 @@ Value DeformedPoints(Node& node, const Deformation& sizes) {
 Values Conv(Node& node) {
   const Value weights = node.Input(1);
   const Layout layout(node, ConvRank(node, node.Input(0), weights));
-  Value x = layout.ChannelsLast(node.Input(0));
+  Value x = layout.ChannelsLast(CheckKernelShape(node, node.Input(0), weights));
   int64_t groups = node.Int("group", 1);
   const int64_t outputs = node.SizeOf(weights, 0).value_or(0);
   if (groups > 1 && node.SizeOf(weights, 1) == 1 && outputs % groups == 0 && outputs > groups &&
@@ -226,7 +227,7 @@ Values ConvTranspose(Node& node) {
   const Attributes window = WindowAttributes(node);
   Attributes attributes = {
       {"strides", window.Ints("strides")}, {"dilations", window.Ints("dilations")}, {"groups", groups}};
-  const Value image = layout.ChannelsLast(x);
+  const Value image = layout.ChannelsLast(CheckKernelShape(node, x, node.Input(1)));
   const Value weights = TransposedWeights(node, node.Input(1), groups, rank);
   const Cropping cropping(node, rank - 2);
   if (const std::optional<IntList> known = cropping.AtLoad(x, node.Input(1))) {
@@ -241,8 +242,8 @@ Values ConvTranspose(Node& node) {
 
 // The taps of each pixel are sampled into a row, which a convolution along the taps reduces to one.
 Values DeformConv(Node& node) {
-  const Value x = node.Input(0);
   const Value weights = node.Input(1);
+  const Value x = CheckKernelShape(node, node.Input(0), weights);
   const int64_t rank = ConvRank(node, x, weights);
   const Layout layout(node, rank);
   const Deformation sizes(node, x, weights, rank - 2);
@@ -268,7 +269,7 @@ Values DeformConv(Node& node) {
 
 // The blocks are added into a padded image, which is then cropped.
 Values Col2Im(Node& node) {
-  const Value columns = node.Input(0);
+  const Value columns = node.Widen(node.Input(0));
   const Value block = node.Input(2);
   const std::optional<int64_t> known =
       node.SizeOf(block, 0) ? node.SizeOf(block, 0) : node.SizeOf(node.Input(1), 0);
@@ -295,7 +296,8 @@ Values Col2Im(Node& node) {
   const Value sums = node.Op("ScatterElements", {zeros, indices, node.Reshape(columns, shape)},
                              {{"axis", 2}, {"reduction", "add"}});
   const Value crops = node.Op("Neg", {node.List(PerAxis(node, "pads", 2 * axes, 0))});
-  const Value image = node.Reshape(sums, node.Concat({planes, padded}));
+  const Value image =
+      node.Reshape(Narrow(node, sums, node.ElementOf(node.Input(0))), node.Concat({planes, padded}));
   return {node.Op("Pad", {image, crops, {}, node.AxesFrom(image, -axes)})};
 }
 

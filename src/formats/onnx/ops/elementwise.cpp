@@ -27,12 +27,27 @@ Value Fold(Node& node, std::string_view op) {
 template <Value (*kFunction)(Node& node, Value x)>
 Values Composed(Node& node) {
   const Value x = node.Input(0);
-  return {node.Cast(kFunction(node, node.Widen(x)), node.ElementOf(x))};
+  return {Narrow(node, kFunction(node, node.Widen(x)), node.ElementOf(x))};
 }
 
-Values Mean(Node& node) {
-  const Value sum = Fold(node, "Add");
-  return {node.Op("Div", {sum, node.Like(static_cast<double>(node.Inputs().size()), sum)})};
+/// Adds the node's other inputs to its first, which is widened already.
+Value Sum(Node& node, Value sum) {
+  for (const Value next : node.Inputs(1)) {
+    sum = node.Op("Add", {sum, node.Widen(next)});
+  }
+  return sum;
+}
+
+Value Mean(Node& node, Value first) {
+  return node.Op("Div", {Sum(node, first), node.Like(static_cast<double>(node.Inputs().size()), first)});
+}
+
+Values Erf(Node& node) {
+  const Value x = node.Input(0);
+  const DataType type = node.ElementOf(x);
+  // Integers were allowed until opset 13.
+  const Value real = IsFloat(type) || node.Opset() >= 13 ? x : node.Cast(x, DataType::kFloat64);
+  return {node.Cast(node.Op("Erf", {real}), type)};
 }
 
 Values Mod(Node& node) {
@@ -74,7 +89,7 @@ Values BitCast(Node& node) {
 
 Values Shrink(Node& node) {
   const DataType type = node.ElementOf(node.Input(0));
-  const Value x = IsFloat(type) ? node.Widen(node.Input(0)) : node.Cast(node.Input(0), DataType::kFloat64);
+  const Value x = node.Cast(node.Input(0), type == DataType::kFloat32 ? type : DataType::kFloat64);
   const double bias = node.Float("bias", 0);
   const double threshold = node.Float("lambd", 0.5);
   const Value above = node.Op("Where", {Exceeds(node, x, threshold), Plus(node, x, -bias), node.Like(0, x)});
@@ -134,21 +149,24 @@ Values PRelu(Node& node) {
 }
 
 /// x < 0 ? alpha (exp(rate x) - 1) : x
-Value ExponentialLinear(Node& node, double alpha, double rate) {
-  const Value x = node.Input(0);
+Value ExponentialLinear(Node& node, Value x, double alpha, double rate) {
   const Value curve = node.Op("Sub", {node.Op("Exp", {Times(node, x, rate)}), node.Like(1, x)});
   return node.Op("Where", {IsNegative(node, x), Times(node, curve, alpha), x});
 }
 
-Values Celu(Node& node) {
-  const double alpha = node.Float("alpha", 1);
-  return {ExponentialLinear(node, alpha, 1 / alpha)};
+Value Elu(Node& node, Value x) {
+  return ExponentialLinear(node, x, node.Float("alpha", 1), 1);
 }
 
-Values Selu(Node& node) {
+Value Celu(Node& node, Value x) {
+  const double alpha = node.Float("alpha", 1);
+  return ExponentialLinear(node, x, alpha, 1 / alpha);
+}
+
+Value Selu(Node& node, Value x) {
   constexpr double kAlpha = 1.67326319217681884765625;
   constexpr double kGamma = 1.05070102214813232421875;
-  return {Times(node, ExponentialLinear(node, node.Float("alpha", kAlpha), 1), node.Float("gamma", kGamma))};
+  return Times(node, ExponentialLinear(node, x, node.Float("alpha", kAlpha), 1), node.Float("gamma", kGamma));
 }
 
 /// log(1 + exp(x)), in a form that neither overflows nor loses its tail.
@@ -157,9 +175,8 @@ Value Softplus(Node& node, Value x) {
   return node.Op("Add", {node.Op("Relu", {x}), LogOnePlus(node, decay)});
 }
 
-Values Mish(Node& node) {
-  const Value x = node.Input(0);
-  return {node.Op("Mul", {x, node.Op("Tanh", {Softplus(node, x)})})};
+Value Mish(Node& node, Value x) {
+  return node.Op("Mul", {x, node.Op("Tanh", {Softplus(node, x)})});
 }
 
 Values Softsign(Node& node) {
@@ -258,15 +275,15 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Cast", [](Node& node) { return CastTo(node, ElementTypeOf(node.Int("to"))); }},
     {"CastLike", [](Node& node) { return CastTo(node, node.ElementOf(node.Input(1))); }},
     {"Ceil", Same<1>},
-    {"Celu", Celu},
+    {"Celu", Composed<Celu>},
     {"Clip", Clip},
     {"Cos", Same<1>},
     {"Cosh", Composed<Cosh>},
     {"Div", Same<2>},
     {"Dropout", Dropout},
-    {"Elu", [](Node& node) { return Values{ExponentialLinear(node, node.Float("alpha", 1), 1)}; }},
+    {"Elu", Composed<Elu>},
     {"Equal", Same<2>},
-    {"Erf", Same<1>},
+    {"Erf", Erf},
     {"Exp", Same<1>},
     {"Floor", Same<1>},
     {"Gelu", Gelu},
@@ -287,9 +304,9 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LessOrEqual", Same<2>},
     {"Log", Same<1>},
     {"Max", [](Node& node) { return Values{Fold(node, "Max")}; }},
-    {"Mean", Mean},
+    {"Mean", Composed<Mean>},
     {"Min", [](Node& node) { return Values{Fold(node, "Min")}; }},
-    {"Mish", Mish},
+    {"Mish", Composed<Mish>},
     {"Mod", Mod},
     {"Mul", Same<2>},
     {"Neg", Same<1>},
@@ -303,17 +320,17 @@ constexpr auto kOperators = std::to_array<Operator>({
      }},
     {"Relu", Same<1>},
     {"Round", Round},
-    {"Selu", Selu},
+    {"Selu", Composed<Selu>},
     {"Shrink", Shrink},
     {"Sigmoid", Same<1>},
     {"Sign", Sign},
     {"Sin", Same<1>},
     {"Sinh", Composed<Sinh>},
-    {"Softplus", [](Node& node) { return Values{Softplus(node, node.Input(0))}; }},
+    {"Softplus", Composed<Softplus>},
     {"Softsign", Softsign},
     {"Sqrt", Same<1>},
     {"Sub", Same<2>},
-    {"Sum", [](Node& node) { return Values{Fold(node, "Add")}; }},
+    {"Sum", Composed<Sum>},
     {"Swish", Swish},
     {"Tan", Composed<Tan>},
     {"Tanh", Same<1>},

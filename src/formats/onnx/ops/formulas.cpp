@@ -3,6 +3,8 @@
 #include <bit>
 
 #include "core/element.hpp"
+#include "core/fail.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 #include "formats/onnx/tensor.hpp"
 
 namespace plait::onnx {
@@ -66,6 +68,29 @@ Value Modulo(Node& node, Value a, Value b) {
   return node.Op("Where", {wraps, node.Op("Add", {remainder, b}), remainder});
 }
 
+Value Narrow(Node& node, Value wide, DataType type) {
+  return node.ElementOf(wide) == type
+             ? wide
+             : node.Op("Cast", {wide}, {{"to", static_cast<int64_t>(type)}, {"elidable", 1}});
+}
+
+Value NeverFromEnd(Node& node, Value indices) {
+  indices = node.ElementOf(indices) == DataType::kInt32 ? node.Cast(indices, DataType::kInt64) : indices;
+  return node.Op("Where", {IsNegative(node, indices), node.AsScalar(node.List({kToEnd})), indices});
+}
+
+Value InRange(Node& node, Value indices, Value count) {
+  return node.Op("Gather", {node.Iota(count), NeverFromEnd(node, indices)});
+}
+
+Value HavingAxis(Node& node, Value x, int64_t axis) {
+  if (axis < 0 || node.RankOf(x) > axis) {
+    return x;
+  }
+  return Require(node, x, node.Op("Less", {node.List({axis}), node.Rank(x)}),
+                 Format("its input has no axis {}", axis));
+}
+
 Value TruePositions(Node& node, Value mask) {
   return node.Op("NonZero", {mask, node.AsScalar(node.Op("ReduceSum", {node.Cast(mask, DataType::kInt64)}))});
 }
@@ -76,6 +101,12 @@ Value AlikeExceptAlong(Node& node, Value x, Value model, int64_t axis) {
 
 Values TopK(Node& node, Value x, Value count, int64_t axis, bool largest) {
   return node.MultiOp("TopK", {x, count}, {{"axis", axis}, {"largest", int64_t{largest}}});
+}
+
+Value ListedAxes(Node& node, int64_t moved) {
+  const Value axes = node.ListOrInput("axes", moved, 1);
+  // Exporters give a single axis as a scalar.
+  return axes && node.RankOf(axes) == 0 ? node.Unsqueeze(axes, 0) : axes;
 }
 
 DataType TypeAttribute(Node& node, std::string_view name, DataType fallback) {

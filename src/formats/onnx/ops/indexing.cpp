@@ -1,6 +1,7 @@
 // Operators that pick or place elements by index, by rank or by a mask.
 #include <array>
 
+#include "core/element.hpp"
 #include "core/fail.hpp"
 #include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
@@ -33,12 +34,17 @@ Values ScatterElements(Node& node) {
 }
 
 Values TensorScatter(Node& node) {
-  const Value cache = node.Input(0);
+  const DataType type = node.ElementOf(node.Input(0));
+  // The scatter moves whole bytes.
+  const auto unpacked = [&](Value x) {
+    return BitsOf(node.ElementOf(x)) == 4 ? node.Cast(x, DataType::kInt8) : x;
+  };
+  const Value cache = unpacked(node.Input(0));
   const int64_t axis = node.Int("axis", -2);
   if (axis == 0 || node.RankOf(cache) == -axis) {
     Fail(kMalformed, "axis {} is the batch axis", axis);
   }
-  const Value update = AlikeExceptAlong(node, node.Input(1), cache, axis);
+  const Value update = AlikeExceptAlong(node, unpacked(node.Input(1)), cache, axis);
   Value positions = node.AlongAxis(node.Iota(node.Extent(update, axis)), update, axis);
   if (const Value offsets = node.OptionalInput(2)) {
     positions = node.Op("Add", {positions, node.AlongAxis(offsets, update, 0)});
@@ -46,8 +52,8 @@ Values TensorScatter(Node& node) {
   if (node.Choice("mode", {"linear", "circular"}) == "circular") {
     positions = Modulo(node, positions, node.Extent(cache, axis));
   }
-  const Value indices = node.Op("Expand", {positions, node.Op("Shape", {update})});
-  return {node.Op("ScatterElements", {cache, indices, update}, {{"axis", axis}})};
+  const Value indices = node.Op("Expand", {NeverFromEnd(node, positions), node.Op("Shape", {update})});
+  return {node.Cast(node.Op("ScatterElements", {cache, indices, update}, {{"axis", axis}}), type)};
 }
 
 /// Whether each position along `axis` is the one that `indices` has there, with size 1.
@@ -80,7 +86,8 @@ Values Hardmax(Node& node) {
   if (node.Opset() >= 13) {
     return {HardmaxAlong(node, x, node.Int("axis", -1))};
   }
-  const Value matrix = node.Op("Flatten", {x}, {{"axis", node.Int("axis", 1)}});
+  const int64_t axis = node.Int("axis", 1);
+  const Value matrix = node.Op("Flatten", {HavingAxis(node, x, axis)}, {{"axis", axis}});
   return {node.Reshape(HardmaxAlong(node, matrix, 1), node.Op("Shape", {x}))};
 }
 
@@ -132,12 +139,9 @@ Values ReverseSequence(Node& node) {
          batch_axis);
   }
   const Value x = node.Input(0);
-  const Value steps = node.Extent(x, time_axis);
   const Value given = node.AlongAxis(node.Reshape(node.Input(1), node.Extent(x, batch_axis)), x, batch_axis);
-  // A negative length becomes too long, which is an index out of range. Require would make the plan depend on
-  // data.
-  const Value lengths = node.Op("Where", {IsNegative(node, given), Plus(node, steps, 1), given});
-  const Value times = node.AlongAxis(node.Iota(steps), x, time_axis);
+  const Value lengths = NeverFromEnd(node, given);
+  const Value times = node.AlongAxis(node.Iota(node.Extent(x, time_axis)), x, time_axis);
   const Value mirrored = node.Op("Sub", {Plus(node, lengths, -1), times});
   const Value sources = node.Op("Where", {IsNegative(node, mirrored), times, mirrored});
   return {node.Op("GatherElements", {x, node.Op("Expand", {sources, node.Op("Shape", {x})})},

@@ -16,7 +16,7 @@ Value Loss(Node& node, Value log_probabilities) {
           ? node.Op("Equal", {targets, node.AsScalar(node.List({node.Int("ignore_index")}))})
           : node.Op("Less", {targets, targets});
   // An ignored target need not be a class.
-  const Value classes = node.Op("Where", {is_ignored, node.Like(0, targets), targets});
+  const Value classes = NeverFromEnd(node, node.Op("Where", {is_ignored, node.Like(0, targets), targets}));
   const Value indices = AlikeExceptAlong(node, node.Unsqueeze(classes, 1), log_probabilities, 1);
   const Value picked = node.Op("GatherElements", {log_probabilities, indices}, {{"axis", 1}});
   const Value table = node.OptionalInput(2);

@@ -1,4 +1,5 @@
 // Operators that copy, pick, pad or repeat elements.
+#include <algorithm>
 #include <array>
 
 #include "core/fail.hpp"
@@ -8,6 +9,16 @@ namespace plait::onnx {
 namespace {
 
 constexpr auto kMalformed = ErrorCode::kMalformedModel;
+
+/// Exporters start from an empty operand, such as a dummy past, whose other sizes need not fit.
+Values Concat(Node& node) {
+  const int64_t axis = node.Int("axis");
+  const Values all = node.Inputs();
+  Values parts = all;
+  std::erase_if(parts, [&](Value part) { return node.SizeOf(part, node.RankOf(part) == 1 ? 0 : axis) == 0; });
+  const auto differs = [&](Value part) { return node.ElementOf(part) != node.ElementOf(all.front()); };
+  return {node.Concat(parts.empty() || std::ranges::any_of(all, differs) ? all : parts, axis)};
+}
 
 Values Gather(Node& node) {
   return {node.Op("Gather", {node.Input(0), node.Input(1)}, {{"axis", node.Int("axis", 0)}})};
@@ -108,7 +119,7 @@ Values SpaceToDepth(Node& node) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"Concat", [](Node& node) { return Values{node.Concat(node.Inputs(), node.Int("axis"))}; }},
+    {"Concat", Concat},
     {"DepthToSpace", DepthToSpace},
     {"Gather", Gather},
     {"NonZero", NonZero},

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "core/fail.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
 #include "formats/onnx/ops/window.hpp"
 
@@ -20,7 +21,8 @@ Value OverTrailingAxes(Node& node, Value x, int64_t axis, const Apply& apply) {
   if (IsLastAxis(node, x, axis)) {
     return apply(x);
   }
-  return node.Reshape(apply(node.Op("Flatten", {x}, {{"axis", axis}})), node.Op("Shape", {x}));
+  return node.Reshape(apply(node.Op("Flatten", {HavingAxis(node, x, axis)}, {{"axis", axis}})),
+                      node.Op("Shape", {x}));
 }
 
 using AlongOneAxis = Value (*)(Node& node, Value x, int64_t axis);
@@ -114,23 +116,20 @@ Moments BatchMoments(Node& node, Value x, Value like) {
 }
 
 Values BatchNormalization(Node& node) {
-  const Value x = node.Input(0);
-  const DataType type = node.ElementOf(x);
-  const auto widened = [&](size_t index) {
-    return node.Cast(node.Input(index), type == DataType::kFloat64 ? type : DataType::kFloat32);
-  };
+  const Value x = node.Widen(node.Input(0));
+  const auto widened = [&](size_t index) { return node.Cast(node.Input(index), node.ElementOf(x)); };
   // Before there was an attribute, further outputs asked for training.
   const bool is_training = node.Opset() < 14 ? node.OutputCount() > 1 : node.Flag("training_mode");
   const double momentum = node.Float("momentum", 0.9F);
   const Moments stored{widened(3), widened(4)};
-  const Moments moments = is_training ? BatchMoments(node, widened(0), stored.mean) : stored;
+  const Moments moments = is_training ? BatchMoments(node, x, stored.mean) : stored;
   const Value factor = node.Op("Div", {widened(1), Deviation(node, moments.variance)});
   const Value shift = node.Op("Sub", {widened(2), node.Op("Mul", {moments.mean, factor})});
-  const Value scale = node.Cast(factor, type);
-  const Value bias = node.Cast(shift, type);
   // An input of rank 1 has one channel, and no axis for it.
   const bool is_per_channel = node.Flag("spatial", true) && node.RankOf(x) != 1;
-  const Value y = is_per_channel ? PerChannel(node, x, scale, bias) : ScaleAndShift(node, x, scale, bias);
+  const Value wide =
+      is_per_channel ? PerChannel(node, x, factor, shift) : ScaleAndShift(node, x, factor, shift);
+  const Value y = Narrow(node, wide, node.ElementOf(node.Input(0)));
   if (!is_training) {
     return {y};
   }
@@ -144,9 +143,10 @@ Values BatchNormalization(Node& node) {
 }
 
 Values InstanceNormalization(Node& node) {
-  const Value x = node.Input(0);
+  const Value x = node.Widen(node.Input(0));
   const Value normal = OverTrailingAxes(node, x, 2, [&](Value rows) { return LayerNorm(node, {rows}); });
-  return {PerChannel(node, normal, node.Input(1), node.Input(2))};
+  const Value y = PerChannel(node, normal, node.Widen(node.Input(1)), node.Widen(node.Input(2)));
+  return {Narrow(node, y, node.ElementOf(node.Input(0)))};
 }
 
 Values GroupNormalization(Node& node) {
@@ -191,10 +191,10 @@ Values LayerNormalization(Node& node) {
 }
 
 Values RmsNormalization(Node& node) {
-  const Value x = Stashed(node, node.Input(0));
+  const int64_t axis = node.Int("axis", -1);
+  const Value x = Stashed(node, HavingAxis(node, node.Input(0), axis));
   const Value scale = node.Input(1);
-  const Value normal =
-      node.Op("Div", {x, Deviation(node, MeanSquare(node, x, node.AxesFrom(x, node.Int("axis", -1))))});
+  const Value normal = node.Op("Div", {x, Deviation(node, MeanSquare(node, x, node.AxesFrom(x, axis)))});
   return {node.Op("Mul", {node.Cast(normal, node.ElementOf(scale)), scale})};
 }
 

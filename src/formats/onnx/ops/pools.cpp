@@ -3,6 +3,7 @@
 
 #include "core/fail.hpp"
 #include "formats/onnx/importer.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
 #include "formats/onnx/ops/window.hpp"
 
@@ -25,8 +26,8 @@ Value Pool(Node& node, std::string_view op, Value x, const Attributes& own = {})
 }
 
 Values AveragePool(Node& node) {
-  return {
-      Pool(node, "AveragePool", node.Input(0), {{"count_include_pad", node.Int("count_include_pad", 0)}})};
+  return {Pool(node, "AveragePool", node.Input(0),
+               {{"count_include_pad", int64_t{node.Flag("count_include_pad")}}})};
 }
 
 /// Counts the pixels of `x` with the first spatial axis fastest, and not the last.
@@ -75,7 +76,8 @@ Values MaxUnpool(Node& node) {
                           : node.Concat({node.Slice(node.Op("Shape", {x}), 0, 0, 2), sizes});
   const auto flat = [&](Value value) { return node.Reshape(value, node.Unsqueeze(node.Op("Size", {x}), 0)); };
   const Value zeros = node.Op("Expand", {node.Like(0, x), ProductOf(node, shape)});
-  const Value y = node.Reshape(node.Op("ScatterElements", {zeros, flat(node.Input(1)), flat(x)}), shape);
+  const Value indices = NeverFromEnd(node, flat(node.Input(1)));
+  const Value y = node.Reshape(node.Op("ScatterElements", {zeros, indices, flat(x)}), shape);
   if (!asked || shape == asked) {
     return {y};
   }

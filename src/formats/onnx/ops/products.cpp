@@ -5,7 +5,9 @@
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "formats/onnx/ops/convolution.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -17,7 +19,7 @@ Value GemmOperand(Node& node, size_t index, std::string_view transposed) {
   if (node.RankOf(matrix).value_or(2) != 2) {
     Fail(kMalformed, "input {} must be a matrix, and is {}", index, ToString(node.TypeOf(matrix)));
   }
-  return node.Flag(transposed) ? node.Transpose(matrix, {1, 0}) : matrix;
+  return node.Int(transposed, 0) != 0 ? node.Transpose(matrix, {1, 0}) : matrix;
 }
 
 Value GemmTerm(Node& node, Value x, std::string_view attribute) {
@@ -28,15 +30,41 @@ Value GemmTerm(Node& node, Value x, std::string_view attribute) {
   return factor == 1 ? x : node.Op("Mul", {x, node.Like(factor, x)});
 }
 
-Values Gemm(Node& node) {
-  const Value product = node.Op("MatMul", {GemmOperand(node, 0, "transA"), GemmOperand(node, 1, "transB")});
-  const Value y = GemmTerm(node, product, "alpha");
-  const Value c = node.OptionalInput(2);
-  // As in BLAS, a beta of zero leaves C out, NaN and all.
-  if (node.Float("beta", 1) == 0 || !c) {
-    return {y};
+/// `c`, or an error if adding it would stretch the product of `a` and `b`. Add refuses any other misfit.
+Value Addend(Node& node, Value c, Value a, Value b) {
+  if (!node.RankOf(c)) {
+    c = node.Op("EnsureShape", {node.Op("Expand", {c, node.List({1, 1})})},
+                {{"sizes", IntList{kDynamic, kDynamic}}});
   }
-  return {node.Op("Add", {y, GemmTerm(node, c, "beta")})};
+  const int64_t rank = node.RankOf(c).value_or(2);
+  if (rank > 2) {
+    Fail(kMalformed, "C must broadcast to a matrix, and is {}", ToString(node.TypeOf(c)));
+  }
+  for (int64_t axis = -rank; axis < 0; ++axis) {
+    const Value operand = axis == -1 ? b : a;
+    if (node.SizeOf(c, axis) != 1 && node.SizeOf(operand, axis).value_or(1) == 1) {
+      const Value size = node.Extent(c, axis);
+      const Value fits =
+          node.Op("Or", {Equals(node, size, 1), node.Op("Equal", {size, node.Extent(operand, axis)})});
+      c = Require(node, c, fits, "C must broadcast to the shape of the product");
+    }
+  }
+  return c;
+}
+
+Values Gemm(Node& node) {
+  const double beta = node.Float("beta", 1);
+  // A factor may bring back into range a term that overflows half precision.
+  const bool is_scaled = node.Float("alpha", 1) != 1 || (beta != 0 && beta != 1);
+  const auto widened = [&](Value x) { return is_scaled ? node.Widen(x) : x; };
+  const Value a = widened(GemmOperand(node, 0, "transA"));
+  const Value b = widened(GemmOperand(node, 1, "transB"));
+  Value y = GemmTerm(node, node.Op("MatMul", {a, b}), "alpha");
+  // As in BLAS, a beta of zero leaves C out, NaN and all.
+  if (const Value c = node.OptionalInput(2); c && beta != 0) {
+    y = node.Op("Add", {y, GemmTerm(node, widened(Addend(node, c, a, b)), "beta")});
+  }
+  return {Narrow(node, y, node.ElementOf(node.Input(0)))};
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

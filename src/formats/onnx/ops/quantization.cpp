@@ -165,7 +165,7 @@ Values ConvInteger(Node& node) {
   Quantized x = IntegerOperand(node, 0);
   Quantized weights = IntegerOperand(node, 1);
   const Layout layout(node, ConvRank(node, x.values, weights.values));
-  x.values = layout.ChannelsLast(x.values);
+  x.values = layout.ChannelsLast(CheckKernelShape(node, x.values, weights.values));
   x.zero_point = node.AsScalar(x.zero_point);
   const auto is_bytes = [&](Value value) { return BitsOf(node.ElementOf(value)) == 8; };
   if (is_bytes(x.values) && is_bytes(weights.values) && IsBetterInFloats(node, weights.values)) {
@@ -181,7 +181,7 @@ Values ConvInteger(Node& node) {
 Values QLinearConv(Node& node) {
   Quantized x = ReadQuantized(node, 0);
   const Layout layout(node, ConvRank(node, x.values, node.Input(3)));
-  x.values = layout.ChannelsLast(x.values);
+  x.values = layout.ChannelsLast(CheckKernelShape(node, x.values, node.Input(3)));
   return {layout.ChannelsFirst(QuantizedConv(node, layout, x))};
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 /// The axes as the primitives take them: `Value{}` for all, and an empty list for none.
 Value ReducedAxes(Node& node, Value x) {
-  const Value axes = node.ListOrInput("axes", node.OpType() == "ReduceSum" ? 13 : 18, 1);
+  const Value axes = ListedAxes(node, node.OpType() == "ReduceSum" ? 13 : 18);
   if (node.Flag("noop_with_empty_axes")) {
     return axes ? axes : node.List({});
   }
@@ -58,7 +58,8 @@ Value L1(Node& node, Value x, Value axes) {
 }
 
 Value SumSquare(Node& node, Value x, Value axes) {
-  return node.Op("ReduceSum", {node.Op("Mul", {x, x}), axes});
+  const Value wide = node.Widen(x);
+  return Narrow(node, node.Op("ReduceSum", {node.Op("Mul", {wide, wide}), axes}), node.ElementOf(x));
 }
 
 Value L2(Node& node, Value x, Value axes) {

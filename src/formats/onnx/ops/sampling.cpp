@@ -88,7 +88,9 @@ Values Resize(Node& node) {
 
 Values GridSample(Node& node) {
   const Value x = node.Input(0);
-  const Value grid = node.Widen(node.Input(1));
+  // Not Widen(), since the nearest pixel jumps with digits that the grid's own type does not have.
+  const bool is_double = node.ElementOf(node.Input(1)) == DataType::kFloat64;
+  const Value grid = node.Cast(node.Input(1), is_double ? DataType::kFloat64 : DataType::kFloat32);
   // Before opset 20 there were only two spatial axes, and the modes were named for them.
   const std::optional<int64_t> rank = node.RankOf(x)      ? node.RankOf(x)
                                       : node.Opset() < 20 ? 4

@@ -3,7 +3,9 @@
 #include <numeric>
 
 #include "core/fail.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -61,11 +63,22 @@ Values Flatten(Node& node) {
   return {node.Op("Flatten", {node.Input(0)}, {{"axis", node.Int("axis", 1)}})};
 }
 
-Values WithAxes(Node& node) {
-  Value axes = node.ListOrInput("axes", 13, 1);
-  // Exporters give a single axis as a scalar.
-  axes = axes && node.RankOf(axes) == 0 ? node.Unsqueeze(axes, 0) : axes;
-  return {node.Op(node.OpType(), {node.Input(0), axes})};
+/// As in ONNX Runtime, an empty list is the same as none. The primitive would keep every axis.
+Values Squeeze(Node& node) {
+  Value x = node.Input(0);
+  const Value axes = ListedAxes(node, 13);
+  if (!axes || node.SizeOf(axes, 0) == 0) {
+    return {node.Op("Squeeze", {x})};
+  }
+  if (!node.SizeOf(axes, 0)) {
+    x = Require(node, x, Exceeds(node, node.Op("Size", {axes}), 0),
+                "axes that are empty only at run time are not supported");
+  }
+  return {node.Op("Squeeze", {x, axes})};
+}
+
+Values Unsqueeze(Node& node) {
+  return {node.Op("Unsqueeze", {node.Input(0), ListedAxes(node, 13)})};
 }
 
 /// 0, 1, ..., as many as `list` has elements.
@@ -102,9 +115,9 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Size", Same<1>},
     {"Slice", Slice},
     {"Split", Split},
-    {"Squeeze", WithAxes},
+    {"Squeeze", Squeeze},
     {"Transpose", [](Node& node) { return Values{node.Transpose(node.Input(0), node.Ints("perm"))}; }},
-    {"Unsqueeze", WithAxes},
+    {"Unsqueeze", Unsqueeze},
 });
 
 }  // namespace

@@ -102,10 +102,12 @@ Value MelEdges(Node& node, Value dft_length) {
 
 Values MelWeightMatrix(Node& node) {
   const Value dft_length = Number(node, 1, DataType::kFloat64);
-  const Value edges = MelEdges(node, dft_length);
+  const Value count = Plus(node, node.Op("Floor", {Times(node, dft_length, 0.5)}), 1);
+  const auto whole = [&](Value x) { return node.Cast(x, DataType::kInt64); };
+  const Value edges =
+      node.Cast(InRange(node, whole(MelEdges(node, dft_length)), whole(count)), DataType::kFloat64);
   const Value peaks = node.Slice(edges, 0, 1, -1);
-  const Value bins =
-      node.Unsqueeze(node.Iota(Plus(node, node.Op("Floor", {Times(node, dft_length, 0.5)}), 1)), 1);
+  const Value bins = node.Unsqueeze(node.Iota(count), 1);
   const Value feet = node.Op("Where", {node.Op("Less", {bins, peaks}), node.Slice(edges, 0, 0, -2),
                                        node.Slice(edges, 0, 2, kToEnd)});
   // A side of no width gives -infinity beside the peak, and NaN on it.

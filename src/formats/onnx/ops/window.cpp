@@ -1,9 +1,11 @@
 #include "formats/onnx/ops/window.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "core/fail.hpp"
+#include "formats/onnx/ops/sizes.hpp"
 #include "graph/ops/window.hpp"
 
 namespace plait::onnx {
@@ -32,7 +34,8 @@ Value Layout::Rotate(Value x, size_t new_second) const {
 }
 
 std::string AutoPad(Node& node) {
-  return node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  const std::string auto_pad = node.Choice("auto_pad", {"", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  return auto_pad.empty() ? "NOTSET" : auto_pad;
 }
 
 Attributes WindowAttributes(Node& node) {
@@ -57,13 +60,19 @@ int64_t ConvRank(Node& node, Value x, Value weights) {
     }
     return node.RankOf(weights) ? *node.RankOf(weights) : *node.RankOf(x);
   }
-  for (int64_t axis = 0; axis < std::ssize(kernel); ++axis) {
-    if (node.SizeOf(weights, axis + 2).value_or(kernel[axis]) != kernel[axis]) {
-      Fail(kMalformed, "kernel_shape does not match the weights, which are {}",
-           ToString(node.TypeOf(weights)));
-    }
-  }
   return std::ssize(kernel) + 2;
+}
+
+Value CheckKernelShape(Node& node, Value x, Value weights) {
+  const IntList kernel = node.Ints("kernel_shape");
+  const std::string message =
+      Format("kernel_shape does not match the weights, which are {}", ToString(node.TypeOf(weights)));
+  for (int64_t axis = 0; axis < std::ssize(kernel); ++axis) {
+    const Value fits =
+        OnSizes(node, "Equal", node.Extent(weights, axis + 2), node.List({kernel[axis]}), std::equal_to());
+    x = Require(node, x, fits, message);
+  }
+  return x;
 }
 
 IntList PerAxis(Node& node, std::string_view name, int64_t count, int64_t least) {

@@ -25,8 +25,10 @@ class Layout {
 std::string AutoPad(Node& node);
 /// The node's strides, dilations and padding, as the primitives take them.
 Attributes WindowAttributes(Node& node);
-/// The rank of a convolution's tensors. Checks `kernel_shape` against the weights.
+/// The rank of a convolution's tensors.
 int64_t ConvRank(Node& node, Value x, Value weights);
+/// `x`, or an error if `kernel_shape` contradicts the weights.
+Value CheckKernelShape(Node& node, Value x, Value weights);
 
 /// An attribute that lists `count` sizes, none below `least`, which is also their default.
 IntList PerAxis(Node& node, std::string_view name, int64_t count, int64_t least);

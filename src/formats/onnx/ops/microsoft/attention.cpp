@@ -5,6 +5,7 @@
 #include <array>
 
 #include "core/fail.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/microsoft/families.hpp"
 #include "formats/onnx/ops/quantization.hpp"
 #include "formats/onnx/ops/sizes.hpp"
@@ -206,6 +207,7 @@ Values RotaryEmbedding(Node& node) {
   if (KnownRank(node, positions) < 2) {
     positions = node.Unsqueeze(node.Op("Add", {node.Iota(node.Extent(x, 2)), node.AsScalar(positions)}), 0);
   }
+  positions = NeverFromEnd(node, positions);
   const Value y = Rotate(node, x, node.Op("Gather", {node.Input(kCos), positions}),
                          node.Op("Gather", {node.Input(kSin), positions}), pairs, node.Flag("interleaved"));
   return {is_in_heads ? y : MergeHeads(node, y)};

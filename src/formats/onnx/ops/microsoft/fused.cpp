@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "formats/onnx/ops/attention.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/microsoft/families.hpp"
 #include "formats/onnx/ops/quantization.hpp"
 
@@ -86,7 +87,7 @@ Values FusedGemm(Node& node) {
   const Value y = AsStandard(node, "Gemm").front();
   constexpr std::array kComposed = {"Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu"};
   if (std::find(kComposed.begin(), kComposed.end(), activation) != kComposed.end()) {
-    return {ComposedActivation(node, y, activation)};
+    return {Narrow(node, ComposedActivation(node, node.Widen(y), activation), node.ElementOf(y))};
   }
   std::vector<float> parameters;
   for (const std::string_view name : {"activation_alpha", "activation_beta"}) {
@@ -100,7 +101,7 @@ Values FusedGemm(Node& node) {
 /// With `batch`, the rows come before the axes of the batch.
 Value MatMulOperand(Node& node, size_t input, std::string_view transposed, std::string_view batch) {
   const Value x = node.Input(input);
-  const bool is_transposed = node.Flag(transposed);
+  const bool is_transposed = node.Int(transposed, 0) != 0;
   const bool has_rows_first = node.Flag(batch);
   if ((!is_transposed && !has_rows_first) || KnownRank(node, x) < 2) {
     return x;
@@ -117,10 +118,14 @@ Value MatMulOperand(Node& node, size_t input, std::string_view transposed, std::
 }
 
 Values FusedMatMul(Node& node) {
-  const Value y = node.Op("MatMul", {MatMulOperand(node, 0, "transA", "transBatchA"),
-                                     MatMulOperand(node, 1, "transB", "transBatchB")});
+  const Value a = MatMulOperand(node, 0, "transA", "transBatchA");
+  const Value b = MatMulOperand(node, 1, "transB", "transBatchB");
   const double alpha = node.Float("alpha", 1);
-  return {alpha == 1 ? y : node.Op("Mul", {y, node.Like(alpha, y)})};
+  if (alpha == 1) {
+    return {node.Op("MatMul", {a, b})};
+  }
+  return {
+      Narrow(node, Times(node, node.Op("MatMul", {node.Widen(a), node.Widen(b)}), alpha), node.ElementOf(a))};
 }
 
 /// In f32 at least, whatever the types of the operands.
@@ -172,7 +177,7 @@ template <class Reals>
 Values Embed(Node& node, Value positions, const Reals& reals) {
   const Value ids = node.Input(kIds);
   const auto look_up = [&](size_t table, Value indices) {
-    return reals(table, node.Op("Gather", {node.Input(table), indices}));
+    return reals(table, node.Op("Gather", {node.Input(table), NeverFromEnd(node, indices)}));
   };
   Value sum = node.Op("Add", {look_up(kWords, ids),
                               look_up(kPositions, positions ? positions : node.Iota(node.Extent(ids, 1)))});

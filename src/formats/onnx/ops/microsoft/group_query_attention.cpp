@@ -3,6 +3,7 @@
 
 #include "core/fail.hpp"
 #include "formats/onnx/ops/attention.hpp"
+#include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/microsoft/families.hpp"
 #include "formats/onnx/ops/sizes.hpp"
 
@@ -63,10 +64,9 @@ class Translation {
     const Value start = node_.Op("Sub", {node_.Op("Add", {last, one}), tokens_});
     const Value zero = node_.List({0});
     const Value latest = node_.Op("Min", {cached_, node_.Op("Sub", {total_, tokens_})});
-    // The Gather changes nothing, but fails for a start that lies past the cache or the total length. Require
-    // would make the plan depend on the data.
-    return node_.Op("Gather", {node_.Iota(node_.Op("Add", {latest, one})),
-                               node_.Op("Where", {node_.Op("Less", {start, zero}), zero, start})});
+    const Value is_padded = node_.Op("And", {node_.Op("Equal", {tokens_, total_}), Exceeds(node_, last, -1)});
+    return InRange(node_, node_.Op("Where", {is_padded, node_.Op("Max", {start, zero}), start}),
+                   node_.Op("Add", {latest, one}));
   }
 
   std::array<Value, 3> InHeads() {
@@ -93,7 +93,7 @@ class Translation {
   }
 
   void Rotate(Value& q, Value& k) {
-    const Value positions = Positions();
+    const Value positions = NeverFromEnd(node_, Positions());
     const Value cos = node_.Op("Gather", {node_.Input(kCos), positions});
     const Value sin = node_.Op("Gather", {node_.Input(kSin), positions});
     for (Value* x : {&q, &k}) {

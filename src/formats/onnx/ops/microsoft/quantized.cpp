@@ -21,7 +21,7 @@ Values MatMulIntegerToFloat(Node& node) {
 
 Quantized GemmOperand(Node& node, size_t first, std::string_view transposed) {
   Quantized x = ReadQuantized(node, first);
-  x.values = node.Transpose(x.values, node.Flag(transposed) ? IntList{1, 0} : IntList{0, 1});
+  x.values = node.Transpose(x.values, node.Int(transposed, 0) != 0 ? IntList{1, 0} : IntList{0, 1});
   return x;
 }
 
@@ -136,6 +136,7 @@ Values QLinearAveragePool(Node& node) {
 Values QLinearConv(Node& node) {
   Quantized x = ReadQuantized(node, 0);
   const Layout layout(node, ConvRank(node, x.values, node.Input(3)));
+  x.values = CheckKernelShape(node, x.values, node.Input(3));
   if (node.Flag("channels_last")) {
     return {QuantizedConv(node, layout, x)};
   }
