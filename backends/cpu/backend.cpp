@@ -33,8 +33,8 @@ using Factory = std::unique_ptr<IWorkload> (*)(const Offer& offer);
 constexpr Factory kFloatFactories[] = {
     CreateMatMul,    CreateDepthwise,   CreateConv,   CreateConvTranspose, CreatePool,
     CreateRecurrent, CreateElementwise, CreateReduce, CreateNormalization, CreateSampling};
-constexpr Factory kOtherFactories[] = {CreateConcat, CreateGather,     CreatePad,
-                                       CreateResize, CreateArgMaxPool, CreateScalar};
+constexpr Factory kOtherFactories[] = {CreateConcat,     CreateGather,      CreatePad,   CreateResize,
+                                       CreateArgMaxPool, CreatePlainMatMul, CreateScalar};
 constexpr Factory kGeneralFactories[] = {CreateIndexing, CreateQuantized};
 
 std::unique_ptr<IWorkload> OfferTo(std::span<const Factory> factories, const Offer& offer) {

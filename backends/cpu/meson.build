@@ -15,6 +15,7 @@ library_sources += files(
   'matmul.cpp',
   'normalization.cpp',
   'pad.cpp',
+  'plain_matmul.cpp',
   'quantized.cpp',
   'recurrent.cpp',
   'reduce.cpp',

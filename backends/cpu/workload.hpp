@@ -54,6 +54,7 @@ std::unique_ptr<IWorkload> CreateGather(const Offer& offer);
 std::unique_ptr<IWorkload> CreatePad(const Offer& offer);
 std::unique_ptr<IWorkload> CreateResize(const Offer& offer);
 std::unique_ptr<IWorkload> CreateArgMaxPool(const Offer& offer);
+std::unique_ptr<IWorkload> CreatePlainMatMul(const Offer& offer);
 std::unique_ptr<IWorkload> CreateScalar(const Offer& offer);
 // and these every node.
 std::unique_ptr<IWorkload> CreateReduce(const Offer& offer);

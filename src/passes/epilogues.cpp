@@ -15,9 +15,11 @@ constexpr double kLargestAddend = 0x1p12;
 // A larger scale could make a weight infinite, and with it a sum NaN.
 constexpr double kLargestScale = 0x1p24;
 
-/// Whether more can still be added to the product, before any activation.
+/// Whether more can still be added to the product, before any activation. No tuned kernel has an epilogue in
+/// f64.
 bool IsOpen(const Match& match) {
-  return IsFloat(match.Type(kProduct).element) &&
+  const DataType type = match.Type(kProduct).element;
+  return IsFloat(type) && type != DataType::kFloat64 &&
          match.Node(kProduct).attributes.String("activation") == "None";
 }
 

@@ -246,6 +246,18 @@ Sample MatMul(Random& random) {
   return MatMulOf(random, batch, rows, depth, random.OneIn(10) ? 1 : random.Size(100));
 }
 
+Sample PlainMatMul(Random& random) {
+  const DataType type = random.Pick({kFloat64, kInt64, kInt32});
+  const Shape batch = random.AnyShape(random.Between(0, 2), 4);
+  const int64_t depth = random.Between(0, 9);
+  const auto operand = [&](int64_t rows, int64_t columns) {
+    const Shape shape = random.OneIn(5) ? Shape{depth} : Extend(Shrink(random, batch), {rows, columns});
+    return random.Uniform(shape, -9, 9, type);
+  };
+  return {{"MatMul", {operand(random.Size(11), depth), operand(depth, random.Size(11))}},
+          {.absolute = 1e-12}};
+}
+
 /// Long enough along one axis to be split into blocks for the caches.
 Sample LongMatMul(Random& random) {
   Shape sizes = {random.Size(16), random.Size(20), random.Size(40)};
@@ -410,6 +422,7 @@ constexpr Sweep kSweeps[] = {
     {"Softmax", Softmax, 40},
     {"LayerNorm", LayerNorm, 30},
     {"MatMul", MatMul, 100},
+    {"plain MatMul", PlainMatMul, 60},
     {"long MatMul", LongMatMul, 12},
     {"Conv", Conv, 100},
     {"wide Conv", WideConv, 12},

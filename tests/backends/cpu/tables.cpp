@@ -70,6 +70,9 @@ bool MustTake(const Node& node, const Variant& /*variant*/) {
   if (node.op == "Cast") {
     return MustTakeCast(type, static_cast<DataType>(node.attributes.Int("to")));
   }
+  if (node.op == "MatMul" && IsOneOf(type, {kFloat64, kInt64, kInt32})) {
+    return node.inputs.size() == 2 && node.attributes.Find("activation") == nullptr;
+  }
   if (type != kFloat32) {
     return MustTakeType(node.op, type);
   }
