@@ -15,8 +15,8 @@ std::shared_ptr<std::byte> AllocateBytes(size_t size) {
   return {static_cast<std::byte*>(block), [size](std::byte* data) { FreeZeroed(data, size); }};
 }
 
-SharedBytes SharedBytes::CopyOf(std::span<const std::byte> bytes) {
-  std::shared_ptr<std::byte> data = AllocateBytes(bytes.size());
+SharedBytes SharedBytes::CopyOf(std::span<const std::byte> bytes, const ByteSource& source) {
+  std::shared_ptr<std::byte> data = source(bytes.size());
   std::ranges::copy(bytes, data.get());
   return {std::move(data), bytes.size()};
 }

@@ -20,7 +20,7 @@ struct SharedBytes {
   std::shared_ptr<const std::byte> data;
   size_t size = 0;
 
-  static SharedBytes CopyOf(std::span<const std::byte> bytes);
+  static SharedBytes CopyOf(std::span<const std::byte> bytes, const ByteSource& source = AllocateBytes);
   std::span<const std::byte> Span() const { return {data.get(), size}; }
   /// `part`, which lies inside these bytes, without a copy.
   std::shared_ptr<const std::byte> Share(const std::byte* part) const { return {data, part}; }

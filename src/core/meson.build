@@ -1,6 +1,9 @@
+library_dependencies += dependency('libxxhash').partial_dependency(includes: true)
+
 library_sources += files(
   'attributes.cpp',
   'bytes.cpp',
+  'digest.cpp',
   'element.cpp',
   'fail.cpp',
   'host_memory.cpp',

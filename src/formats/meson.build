@@ -4,12 +4,9 @@ plait_schema = custom_target('plait_schema',
   command: [find_program('flatc', native: true), '--cpp', '--scoped-enums', '-o', '@OUTDIR@', '@INPUT@'],
 )
 
-# All three are used through their headers alone, so the library links to none of them.
+# Both are used through their headers alone, so the library links to neither.
 cxx.has_header('protozero/pbf_reader.hpp', required: true)
-format_dependencies = [
-  dependency('flatbuffers').partial_dependency(includes: true),
-  dependency('libxxhash').partial_dependency(includes: true),
-]
+format_dependencies = [dependency('flatbuffers').partial_dependency(includes: true)]
 library_dependencies += format_dependencies
 
 library_sources += plait_schema
@@ -60,4 +57,5 @@ library_sources += files(
   'onnx/proto.cpp',
   'onnx/registry.cpp',
   'onnx/tensor.cpp',
+  'state_file.cpp',
 )

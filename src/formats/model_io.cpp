@@ -1,9 +1,8 @@
+#include "formats/model_io.hpp"
+
 #include <new>
 #include <string>
 
-#include <plait/model.hpp>
-
-#include "core/bytes.hpp"
 #include "core/fail.hpp"
 #include "formats/detect.hpp"
 #include "formats/native/reader.hpp"
@@ -31,23 +30,35 @@ Model ReadNamed(const std::string& name, const Read& read) {
   }
 }
 
-Model Parse(const std::string& name, const SharedBytes& bytes, const std::filesystem::path& data_folder) {
+Model Parse(const std::string& name, const SharedBytes& bytes, const std::filesystem::path& data_folder,
+            const ByteSource& source) {
   return DetectFormat(bytes.Span()) == FileFormat::kPlait ? native::Read(name, bytes)
-                                                          : onnx::Import(name, bytes, data_folder);
+                                                          : onnx::Import(name, bytes, data_folder, source);
 }
 
 }  // namespace
 
-Model Model::Read(const std::filesystem::path& path) {
+Model ReadModel(const std::filesystem::path& path, const ByteSource& source) {
   return ReadNamed(path.string(), [&] {
     const os::InputFile file(path);
-    return Parse(path.string(), file.Read(0, file.Size()), path.has_parent_path() ? path.parent_path() : ".");
+    return Parse(path.string(), file.Read(0, file.Size(), source),
+                 path.has_parent_path() ? path.parent_path() : ".", source);
   });
 }
 
-Model Model::Read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
+Model ReadModel(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
+                const ByteSource& source) {
   const std::string name = "model in memory";
-  return ReadNamed(name, [&] { return Parse(name, SharedBytes::CopyOf(bytes), data_folder); });
+  return ReadNamed(name,
+                   [&] { return Parse(name, SharedBytes::CopyOf(bytes, source), data_folder, source); });
+}
+
+Model Model::Read(const std::filesystem::path& path) {
+  return ReadModel(path, AllocateBytes);
+}
+
+Model Model::Read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
+  return ReadModel(bytes, data_folder, AllocateBytes);
 }
 
 void Model::Write(const std::filesystem::path& path) const {

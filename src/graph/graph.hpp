@@ -1,6 +1,7 @@
 /// The one intermediate representation.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -88,6 +89,8 @@ struct ModelData {
   std::vector<NamedValue> tensor_names;
   std::map<std::string, std::string> metadata;
   SymbolTable symbols;
+  /// A digest of the model's source, which saved state must match. Passes and `.plait` files keep it.
+  std::array<uint8_t, 16> identity{};
 };
 
 /// The values of Model::Tensors().

@@ -9,6 +9,7 @@
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "graph/graph.hpp"
+#include "graph/identity.hpp"
 #include "graph/infer.hpp"
 #include "graph/inline.hpp"
 #include "os/float_mode.hpp"
@@ -287,6 +288,7 @@ Model GraphBuilder::Build() {
   auto model = std::make_shared<ModelData>(impl_->Data());
   model->graph = impl_->Current();
   VerifyAndInfer(*model);
+  SettleIdentity(*model);
   impl_->Restart();
   return Model(std::move(model));
 }

@@ -2,6 +2,7 @@ library_sources += files(
   'evaluate.cpp',
   'graph.cpp',
   'graph_builder.cpp',
+  'identity.cpp',
   'infer.cpp',
   'infer_context.cpp',
   'inline.cpp',

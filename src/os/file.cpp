@@ -100,8 +100,8 @@ InputFile::~InputFile() {
   close(descriptor_);
 }
 
-SharedBytes InputFile::Read(uint64_t offset, size_t size) const {
-  std::shared_ptr<std::byte> data = AllocateBytes(size);
+SharedBytes InputFile::Read(uint64_t offset, size_t size, const ByteSource& source) const {
+  std::shared_ptr<std::byte> data = source(size);
   for (size_t done = 0; done < size;) {
     const ssize_t count =
         pread(descriptor_, data.get() + done, size - done, static_cast<off_t>(offset + done));

@@ -20,7 +20,7 @@ class InputFile {
   ~InputFile();
 
   uint64_t Size() const { return size_; }
-  SharedBytes Read(uint64_t offset, size_t size) const;
+  SharedBytes Read(uint64_t offset, size_t size, const ByteSource& source) const;
 
  private:
   std::filesystem::path path_;

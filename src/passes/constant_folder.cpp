@@ -31,12 +31,13 @@ class NoWeights final : public ILoadContext {
   std::filesystem::path no_folder_;
 };
 
-GraphValue NewConstant(const ValueType& type) {
-  return {.type = type, .data = AllocateBytes(ByteSize(type.element, type.StaticShape().value()))};
+GraphValue NewConstant(const ValueType& type, const ByteSource& bytes) {
+  return {.type = type, .data = bytes(ByteSize(type.element, type.StaticShape().value()))};
 }
 
-GraphValue FromContents(const ValueType& type, const std::vector<int64_t>& elements) {
-  GraphValue constant = NewConstant(type);
+GraphValue FromContents(const ValueType& type, const std::vector<int64_t>& elements,
+                        const ByteSource& bytes) {
+  GraphValue constant = NewConstant(type, bytes);
   const PlannedTensor tensor = constant.AsTensor();
   for (int64_t i = 0; i < std::ssize(elements); ++i) {
     StoreInt(type.element, tensor.data, i, elements[i]);
@@ -60,11 +61,11 @@ bool IsWorthComputing(const Graph& graph, const GraphNode& node) {
 
 /// A view that keeps all the elements in their order shares them.
 GraphValue ComputeView(const Graph& graph, const GraphNode& node,
-                       std::span<const PlannedTensor* const> inputs) {
+                       std::span<const PlannedTensor* const> inputs, const ByteSource& bytes) {
   const ValueType& type = graph.values[node.outputs[0]].type;
   const Shape shape = type.StaticShape().value();
   if (shape.Elements() == 0) {
-    return NewConstant(type);
+    return NewConstant(type, bytes);
   }
   const ViewLayout layout = LayoutOfView(*node.op, node.attributes, inputs, shape).value();
   const PlannedTensor view{type.element, shape, layout.strides,
@@ -72,28 +73,28 @@ GraphValue ComputeView(const Graph& graph, const GraphNode& node,
   if (view.IsDense() && shape.Elements() == inputs[0]->shape.Elements()) {
     return {.type = type, .data = graph.values[node.inputs[0]].data};
   }
-  GraphValue constant = NewConstant(type);
+  GraphValue constant = NewConstant(type, bytes);
   CopyToDense(view, constant.AsTensor().data);
   return constant;
 }
 
-std::vector<GraphValue> Compute(const Graph& graph, const GraphNode& node, const IBackend& folder) {
+std::vector<GraphValue> Compute(const Graph& graph, const GraphNode& node, const PassContext& context) {
   std::deque<PlannedTensor> tensors;
   std::vector<const PlannedTensor*> inputs(node.inputs.size());
   std::ranges::transform(node.inputs, inputs.begin(), [&](ValueId id) {
     return id != kNoValue ? &tensors.emplace_back(graph.values[id].AsTensor()) : nullptr;
   });
   if (node.op->view != nullptr) {
-    return {ComputeView(graph, node, inputs)};
+    return {ComputeView(graph, node, inputs, context.bytes)};
   }
   std::vector<GraphValue> constants;
   std::vector<const PlannedTensor*> outputs;
   for (const ValueId output : node.outputs) {
-    constants.push_back(NewConstant(graph.values[output].type));
+    constants.push_back(NewConstant(graph.values[output].type, context.bytes));
     outputs.push_back(&tensors.emplace_back(constants.back().AsTensor()));
   }
   NoWeights no_weights;
-  const std::unique_ptr<IWorkload> workload = CreateWorkload(folder, graph, node, no_weights);
+  const std::unique_ptr<IWorkload> workload = CreateWorkload(context.folder, graph, node, no_weights);
   PLAIT_ASSERT(workload != nullptr);
   Evaluate(*node.op, *workload, {inputs, outputs});
   return constants;
@@ -102,19 +103,19 @@ std::vector<GraphValue> Compute(const Graph& graph, const GraphNode& node, const
 }  // namespace
 
 std::optional<std::vector<GraphValue>> ComputeConstants(const Graph& graph, const GraphNode& node,
-                                                        const IBackend& folder) {
+                                                        const PassContext& context) {
   if (node.is_ill_formed || node.op->Is(kControlFlow)) {
     return std::nullopt;
   }
   const GraphValue& first = graph.values[node.outputs[0]];
   if (const std::optional<std::vector<int64_t>> elements = AllKnown(first.contents)) {
-    return std::vector{FromContents(first.type, *elements)};
+    return std::vector{FromContents(first.type, *elements, context.bytes)};
   }
   if (!IsWorthComputing(graph, node)) {
     return std::nullopt;
   }
   try {
-    return Compute(graph, node, folder);
+    return Compute(graph, node, context);
   } catch (const Error& error) {
     if (!IsRefusal(error)) {
       throw;

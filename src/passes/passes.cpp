@@ -72,7 +72,7 @@ void RunPasses(ModelData& model, const PassOptions& options) {
       continue;
     }
     try {
-      pass.run(model.graph, {model.symbols, options.folder, options.widened_types});
+      pass.run(model.graph, {model.symbols, options.folder, options.widened_types, options.bytes});
     } catch (const Error& error) {
       Rethrow(error, model.name);
     }

@@ -8,6 +8,7 @@
 
 #include <plait/backend.hpp>
 
+#include "core/bytes.hpp"
 #include "graph/graph.hpp"
 
 namespace plait {
@@ -18,6 +19,7 @@ struct PassOptions {
   std::span<const std::string> print_after;
   std::function<void(std::string_view)> print;
   std::span<const DataType> widened_types;  ///< The half-precision floats that no backend in use computes in.
+  ByteSource bytes = AllocateBytes;         ///< For the constants that passes compute.
 };
 
 /// Runs all the passes, and verifies the model before the first and after each.
@@ -28,6 +30,7 @@ struct PassContext {
   SymbolTable& symbols;
   const IBackend& folder;
   std::span<const DataType> widened_types;
+  const ByteSource& bytes;
   size_t depth = 0;
 };
 

@@ -40,7 +40,8 @@ const GraphNode& Rewriter::Keep(GraphNode node) {
   InferNode(graph_, node, context_.symbols, context_.depth);
   if (!node.bodies.empty()) {
     for (Graph& body : node.bodies) {
-      pass_(body, {context_.symbols, context_.folder, context_.widened_types, context_.depth + 1});
+      pass_(body,
+            {context_.symbols, context_.folder, context_.widened_types, context_.bytes, context_.depth + 1});
     }
     InferNode(graph_, node, context_.symbols, context_.depth);
   }
@@ -74,7 +75,7 @@ void Rewriter::Replace(ValueId old, ValueId replacement) {
 }
 
 std::optional<std::vector<ValueId>> Rewriter::Fold(const GraphNode& node) {
-  std::optional<std::vector<GraphValue>> constants = ComputeConstants(graph_, node, context_.folder);
+  std::optional<std::vector<GraphValue>> constants = ComputeConstants(graph_, node, context_);
   if (!constants) {
     return std::nullopt;
   }

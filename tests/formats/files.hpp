@@ -63,7 +63,7 @@ inline std::string Serialize(const Model& model) {
 inline std::string Reseal(std::string file) {
   constexpr size_t kAt = offsetof(native::Header, digest);
   const native::Bytes bytes = std::as_bytes(std::span(file));
-  const native::Digest digest = native::DigestOf({{bytes.first(kAt), bytes.subspan(sizeof(native::Header))}});
+  const Digest digest = DigestOf({{bytes.first(kAt), bytes.subspan(sizeof(native::Header))}});
   std::memcpy(&file[kAt], digest.data(), digest.size());
   return file;
 }

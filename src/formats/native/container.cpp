@@ -3,9 +3,6 @@
 #include <bit>
 #include <cstring>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "os/file.hpp"
@@ -24,17 +21,6 @@ static_assert(kGap % alignof(uint64_t) == 0, "the gap must keep the flatbuffer's
 constexpr size_t kLargestGraph = INT32_MAX - 1;
 
 }  // namespace
-
-Digest DigestOf(std::span<const Bytes> pieces) {
-  XXH3_state_t state{};
-  XXH3_128bits_reset(&state);
-  for (const Bytes piece : pieces) {
-    XXH3_128bits_update(&state, piece.data(), piece.size());
-  }
-  XXH128_canonical_t canonical;
-  XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(&state));
-  return std::bit_cast<Digest>(canonical);
-}
 
 Sections OpenContainer(Bytes file) {
   Header header{};

@@ -9,10 +9,11 @@
 #include <string_view>
 #include <vector>
 
+#include "core/digest.hpp"
+
 namespace plait::native {
 
 using Bytes = std::span<const std::byte>;
-using Digest = std::array<uint8_t, 16>;
 
 inline constexpr std::string_view kIdentifier = "PLAT";
 inline constexpr uint32_t kFormatVersion = 1;
@@ -28,9 +29,6 @@ struct Header {
   uint64_t file_size;
   Digest digest;  ///< Of the whole file, with these bytes left out.
 };
-
-/// XXH3-128 of the pieces end to end, in its canonical byte order.
-Digest DigestOf(std::span<const Bytes> pieces);
 
 struct Sections {
   Bytes graph;  ///< A flatbuffer that is yet to be verified.

@@ -8,6 +8,7 @@
 #include "core/fail.hpp"
 #include "formats/native/container.hpp"
 #include "graph/graph.hpp"
+#include "graph/identity.hpp"
 #include "src/formats/plait_generated.h"
 
 namespace plait::native {
@@ -31,6 +32,15 @@ const schema::Model& VerifiedRoot(Bytes graph) {
     Fail(kMalformed, "the graph is not a valid flatbuffer, or it nests or repeats its tables too much");
   }
   return *schema::GetModel(graph.data());
+}
+
+Digest ReadIdentity(const flatbuffers::Vector<uint8_t>& stored) {
+  Digest identity{};
+  if (stored.size() != identity.size()) {
+    Fail(kMalformed, "the model's identity has {} bytes, not {}", stored.size(), identity.size());
+  }
+  std::copy_n(stored.data(), identity.size(), identity.begin());
+  return identity;
 }
 
 class Reader {
@@ -239,8 +249,10 @@ Model Read(const std::string& name, const SharedBytes& file) {
   const Sections sections = OpenContainer(file.Span());
   auto model = std::make_shared<ModelData>();
   model->name = name;
-  Reader(file, sections).ReadModel(VerifiedRoot(sections.graph), *model);
+  const schema::Model& stored = VerifiedRoot(sections.graph);
+  Reader(file, sections).ReadModel(stored, *model);
   VerifyAndInfer(*model);
+  model->identity = stored.identity() != nullptr ? ReadIdentity(*stored.identity()) : DigestOfGraph(*model);
   return Model(std::move(model));
 }
 

@@ -93,8 +93,9 @@ class Writer {
       end = offset + buffer.size();
       return schema::CreateBuffer(builder_, offset, buffer.size());
     });
-    schema::FinishModelBuffer(
-        builder_, schema::CreateModel(builder_, operators, graph, inputs, outputs, metadata, buffers));
+    const auto identity = builder_.CreateVector(model.identity.data(), model.identity.size());
+    schema::FinishModelBuffer(builder_, schema::CreateModel(builder_, operators, graph, inputs, outputs,
+                                                            metadata, buffers, identity));
     return std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
   }
 
@@ -199,7 +200,7 @@ class Writer {
   }
 
   uint32_t BufferOf(Bytes bytes) {
-    const auto [entry, is_new] = buffer_by_digest_.try_emplace(DigestOf({&bytes, 1}), buffers_.size());
+    const auto [entry, is_new] = buffer_by_digest_.try_emplace(DigestOf(bytes), buffers_.size());
     // XXH3 is no proof of equality.
     if (!is_new && std::ranges::equal(bytes, buffers_[entry->second])) {
       return entry->second;

@@ -74,7 +74,8 @@ path Locate(std::string_view location, const path& folder) {
 
 }  // namespace
 
-SharedBytes ReadExternalData(const Entries& entries, size_t size, const path& folder) {
+SharedBytes ReadExternalData(const Entries& entries, size_t size, const path& folder,
+                             const ByteSource& source) {
   const std::string_view location = FindText(entries, "location").value_or("");
   const uint64_t offset = FindNumber(entries, "offset").value_or(0);
   const uint64_t length = FindNumber(entries, "length").value_or(size);
@@ -86,7 +87,7 @@ SharedBytes ReadExternalData(const Entries& entries, size_t size, const path& fo
     Fail(kMalformed, "it needs {} bytes from offset {} of {}, which has only {}", size, offset,
          Quote(location), file.Size());
   }
-  return file.Read(offset, size);
+  return file.Read(offset, size, source);
 }
 
 }  // namespace plait::onnx

@@ -9,6 +9,7 @@
 namespace plait::onnx {
 
 /// The `size` bytes that a tensor's external_data entries name. They must be in a file under `folder`.
-SharedBytes ReadExternalData(const Entries& entries, size_t size, const std::filesystem::path& folder);
+SharedBytes ReadExternalData(const Entries& entries, size_t size, const std::filesystem::path& folder,
+                             const ByteSource& source);
 
 }  // namespace plait::onnx

@@ -7,6 +7,7 @@
 #include "formats/onnx/order.hpp"
 #include "formats/onnx/registry.hpp"
 #include "graph/graph.hpp"
+#include "graph/identity.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -49,6 +50,12 @@ Error ErrorAt(const NodeProto& node, const Error& error) {
   return {error.Code(), Format("{}{}{}", start, is_same ? "" : OperatorName(node) + ", as ", rest)};
 }
 
+/// Unlike a want of memory, say.
+bool MayBlameModel(ErrorCode code) {
+  using enum ErrorCode;
+  return code == kMalformedModel || code == kInvalidArgument || code == kFileAccess || code == kInternal;
+}
+
 Operands Translate(Importer& importer, const Operator& op, const NodeProto& proto) {
   Node node(importer, proto);
   Operands results;
@@ -68,14 +75,15 @@ Operands Translate(Importer& importer, const Operator& op, const NodeProto& prot
 
 }  // namespace
 
-Model Import(const std::string& name, const SharedBytes& file, const std::filesystem::path& data_folder) {
+Model Import(const std::string& name, const SharedBytes& file, const std::filesystem::path& data_folder,
+             const ByteSource& source) {
   ModelProto model = ParseModel({reinterpret_cast<const char*>(file.data.get()), file.size});
   if (!model.graph) {
     Fail(ErrorCode::kMalformedModel,
          "the ONNX file has no graph; it may be cut short, or hold only a tensor");
   }
   ResolveNames(*model.graph);
-  return Importer(name, model, {file, data_folder}).ImportModel();
+  return Importer(name, model, {file, data_folder, source}).ImportModel();
 }
 
 Importer::Importer(std::string name, const ModelProto& model, TensorSource source)
@@ -110,7 +118,12 @@ Model Importer::ImportModel() {
   if (!refusals_.empty()) {
     Fail(ErrorCode::kUnsupported, "{}", Join(refusals_, std::identity(), "\n  "));
   }
-  return builder_.Build();
+  return BuildWithIdentity(builder_, IdentityOf(source_));
+}
+
+Value Importer::Copy(const TensorView& tensor) {
+  const std::span bytes(static_cast<const std::byte*>(tensor.data), tensor.byte_size);
+  return builder_.Constant(tensor.type, tensor.shape, SharedBytes::CopyOf(bytes, source_.allocate).data);
 }
 
 /// Adds each missing operator, with the name of the first node that has it.
@@ -137,7 +150,7 @@ void Importer::FindMissingOperators(const GraphProto& graph, std::map<std::strin
 void Importer::Refuse(const Error& error) {
   constexpr size_t kMostRefusals = 100;
   // After the first refusal, other errors may be due to a value that stands in.
-  if (error.Code() != ErrorCode::kUnsupported && refusals_.empty()) {
+  if (error.Code() != ErrorCode::kUnsupported && (refusals_.empty() || !MayBlameModel(error.Code()))) {
     throw Error(error);
   }
   if (error.Code() == ErrorCode::kUnsupported && refusals_.size() < kMostRefusals &&

@@ -23,7 +23,8 @@ inline constexpr int64_t kNewestOpset = 27;
 
 /// The model's constants may share `file`. External data is looked for in `data_folder`, unless that is
 /// empty.
-Model Import(const std::string& name, const SharedBytes& file, const std::filesystem::path& data_folder);
+Model Import(const std::string& name, const SharedBytes& file, const std::filesystem::path& data_folder,
+             const ByteSource& source);
 
 /// What the nodes of one model share while they are translated.
 class Importer {
@@ -41,6 +42,8 @@ class Importer {
   /// what the network was trained with.
   bool IsFromPyTorch() const { return model_.producer == "pytorch"; }
   Value Constant(const TensorProto& tensor) { return AddConstant(builder_, tensor, source_); }
+  /// GraphBuilder::Constant(), for a tensor that may be large.
+  Value Copy(const TensorView& tensor);
   /// From the innermost graph that defines the name.
   const Operand& Find(std::string_view name) const;
 

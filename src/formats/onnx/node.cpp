@@ -248,7 +248,7 @@ Value Node::List(const IntList& values) {
 }
 
 Value Node::FloatList(const std::vector<float>& values) {
-  return builder_.Constant(TensorView::Of("", {std::ssize(values)}, values));
+  return importer_.Copy(TensorView::Of("", {std::ssize(values)}, values));
 }
 
 Value Node::Scalar(double number, DataType type) {

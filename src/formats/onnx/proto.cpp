@@ -1,5 +1,9 @@
 #include "formats/onnx/proto.hpp"
 
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
 #include <protozero/pbf_reader.hpp>
 
 #include "core/fail.hpp"
@@ -32,33 +36,31 @@ class Fields {
   }
 
   /// A repeated number may be packed, or come a field at a time.
-  void AppendTo(std::vector<int64_t>& values) {
-    if (reader_.wire_type() != pbf_wire_type::length_delimited) {
-      values.push_back(Integer());
-      return;
-    }
-    for (const int64_t value : Take(pbf_wire_type::length_delimited).get_packed_int64()) {
-      values.push_back(value);
+  template <class T, class Visit>
+  void ForEach(const Visit& visit) {
+    const bool is_packed = reader_.wire_type() == pbf_wire_type::length_delimited;
+    const auto each = [&](const auto& packed) { std::for_each(packed.begin(), packed.end(), visit); };
+    if constexpr (std::is_same_v<T, float>) {
+      is_packed ? each(Packed().get_packed_float()) : visit(Take(pbf_wire_type::fixed32).get_float());
+    } else if constexpr (std::is_same_v<T, double>) {
+      is_packed ? each(Packed().get_packed_double()) : visit(Take(pbf_wire_type::fixed64).get_double());
+    } else {
+      is_packed ? each(Packed().get_packed_int64()) : visit(Integer());
     }
   }
-  void AppendTo(std::vector<float>& values) {
-    if (reader_.wire_type() == pbf_wire_type::fixed32) {
-      values.push_back(Take(pbf_wire_type::fixed32).get_float());
-    } else {
-      const auto packed = Take(pbf_wire_type::length_delimited).get_packed_float();
-      values.insert(values.end(), packed.begin(), packed.end());
-    }
+  template <class T>
+  void AppendTo(std::vector<T>& values) {
+    ForEach<T>([&](T value) { values.push_back(value); });
   }
-  void AppendTo(std::vector<double>& values) {
-    if (reader_.wire_type() == pbf_wire_type::fixed64) {
-      values.push_back(Take(pbf_wire_type::fixed64).get_double());
-    } else {
-      const auto packed = Take(pbf_wire_type::length_delimited).get_packed_double();
-      values.insert(values.end(), packed.begin(), packed.end());
-    }
+  template <class T>
+  size_t Count() {
+    size_t count = 0;
+    ForEach<T>([&](T /*value*/) { ++count; });
+    return count;
   }
 
  private:
+  protozero::pbf_reader& Packed() { return Take(pbf_wire_type::length_delimited); }
   protozero::pbf_reader& Take(pbf_wire_type expected) {
     if (reader_.wire_type() != expected) {
       Fail(ErrorCode::kMalformedModel, "the ONNX file is damaged: field {} has the wrong wire type",
@@ -91,10 +93,11 @@ Entries::value_type ParseEntry(std::string_view message) {
   return entry;
 }
 
+enum TensorNumbers { kFloatData = 4, kInt32Data, kInt64Data = 7, kDoubleData = 10, kUInt64Data };
+
 TensorProto ParseTensor(std::string_view message) {
-  enum { kDims = 1, kDataType, kSegment, kFloats, kInt32s, kInt64s = 7, kName, kRawData, kDoubles, kUInt64s };
-  enum { kExternalData = 13, kDataLocation };
-  TensorProto tensor;
+  enum { kDims = 1, kDataType, kSegment, kName = 8, kRawData, kExternalData = 13, kDataLocation };
+  TensorProto tensor{.message = message};
   for (Fields field(message); field.Next();) {
     switch (field.Number()) {
       case kDims:
@@ -106,13 +109,13 @@ TensorProto ParseTensor(std::string_view message) {
       case kSegment:
         Fail(ErrorCode::kUnsupported,
              "it is a sequence, or a tensor stored in segments, which is not supported");
-      case kFloats:
-        field.AppendTo(tensor.floats);
+      case kFloatData:
+        tensor.floats += field.Count<float>();
         break;
-      case kInt32s:
-      case kInt64s:
-      case kUInt64s:
-        field.AppendTo(tensor.integers);
+      case kInt32Data:
+      case kInt64Data:
+      case kUInt64Data:
+        tensor.integers += field.Count<int64_t>();
         break;
       case kName:
         tensor.name = field.Bytes();
@@ -120,8 +123,8 @@ TensorProto ParseTensor(std::string_view message) {
       case kRawData:
         tensor.raw_data = field.Bytes();
         break;
-      case kDoubles:
-        field.AppendTo(tensor.doubles);
+      case kDoubleData:
+        tensor.doubles += field.Count<double>();
         break;
       case kExternalData:
         tensor.external_data.push_back(ParseEntry(field.Bytes()));
@@ -403,6 +406,26 @@ FunctionProto ParseFunction(std::string_view message) {
 enum ModelField { kIrVersion = 1, kProducer, kGraph = 7, kOpsetImport = 8, kMetadata = 14, kFunction = 25 };
 
 }  // namespace
+
+// ParseTensor() has walked the same fields, so they are sound.
+template <class T>
+void CopyNumbers(const TensorProto& tensor, size_t width, std::byte* to) {
+  for (Fields field(tensor.message); field.Next();) {
+    const uint32_t number = field.Number();
+    const bool has_integers = number == kInt32Data || number == kInt64Data || number == kUInt64Data;
+    if (std::is_integral_v<T> ? has_integers
+                              : number == (std::is_same_v<T, float> ? kFloatData : kDoubleData)) {
+      field.ForEach<T>([&](T value) {
+        std::memcpy(to, &value, width);
+        to += width;
+      });
+    }
+  }
+}
+
+template void CopyNumbers<float>(const TensorProto& tensor, size_t width, std::byte* to);
+template void CopyNumbers<double>(const TensorProto& tensor, size_t width, std::byte* to);
+template void CopyNumbers<int64_t>(const TensorProto& tensor, size_t width, std::byte* to);
 
 bool LooksLikeModel(std::string_view file) {
   // Writers put the fields in order, so this is nearly always the first byte.

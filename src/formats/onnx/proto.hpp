@@ -1,6 +1,7 @@
 /// The parts of onnx.proto that the importer reads. Text and raw data point into the file's bytes.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -13,18 +14,24 @@ using Names = std::vector<std::string_view>;
 using Entries = std::vector<std::pair<std::string_view, std::string_view>>;
 
 struct TensorProto {
+  std::string_view message;  ///< All of it, as the file has it.
   std::string_view name;
   int64_t data_type = 0;
   std::vector<int64_t> dims;
   std::optional<std::string_view> raw_data;
-  std::vector<float> floats;
-  std::vector<double> doubles;
-  std::vector<int64_t> integers;  ///< From int32_data, int64_data or uint64_data.
+  // How many numbers its typed fields hold. They stay in the file until CopyNumbers().
+  size_t floats = 0;
+  size_t doubles = 0;
+  size_t integers = 0;  ///< In int32_data, int64_data or uint64_data.
   bool is_external = false;
   Entries external_data;
   /// For a sparse tensor, its values and then their indices. It has no type or data of its own.
   std::vector<TensorProto> sparse_parts;
 };
+
+/// Writes the lowest `width` bytes of each of the tensor's numbers of type T: float, double or int64_t.
+template <class T>
+void CopyNumbers(const TensorProto& tensor, size_t width, std::byte* to);
 
 struct ValueInfoProto {
   std::string_view name;

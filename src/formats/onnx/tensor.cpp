@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "core/arithmetic.hpp"
 #include "core/element.hpp"
@@ -49,35 +48,41 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {"int2"},
 });
 
-/// Each integer holds the bits of one element, or of two 4-bit ones.
-SharedBytes Narrow(const std::vector<int64_t>& integers, size_t width) {
-  std::shared_ptr<std::byte> data = AllocateBytes(integers.size() * width);
-  for (size_t index = 0; index < integers.size(); ++index) {
-    std::memcpy(data.get() + index * width, &integers[index], width);
-  }
-  return {std::move(data), integers.size() * width};
+/// An integer holds the bits of one element, or of two 4-bit ones.
+template <class T>
+SharedBytes TypedData(const TensorProto& tensor, size_t count, size_t width, const ByteSource& allocate) {
+  std::shared_ptr<std::byte> data = allocate(count * width);
+  CopyNumbers<T>(tensor, width, data.get());
+  return {std::move(data), count * width};
 }
 
-SharedBytes InlineData(const TensorProto& tensor, DataType type, const SharedBytes& file) {
+SharedBytes InlineData(const TensorProto& tensor, DataType type, const TensorSource& source) {
   const size_t width = DivideUp<size_t>(BitsOf(type), 8);
   if (tensor.raw_data) {
     const std::span<const std::byte> raw = std::as_bytes(std::span(*tensor.raw_data));
     const bool is_aligned = reinterpret_cast<uintptr_t>(raw.data()) % width == 0;
-    return is_aligned ? SharedBytes{file.Share(raw.data()), raw.size()} : SharedBytes::CopyOf(raw);
+    return is_aligned ? SharedBytes{source.file.Share(raw.data()), raw.size()}
+                      : SharedBytes::CopyOf(raw, source.allocate);
   }
   switch (type) {
     case DataType::kFloat32:
-      return SharedBytes::CopyOf(std::as_bytes(std::span(tensor.floats)));
+      return TypedData<float>(tensor, tensor.floats, width, source.allocate);
     case DataType::kFloat64:
-      return SharedBytes::CopyOf(std::as_bytes(std::span(tensor.doubles)));
+      return TypedData<double>(tensor, tensor.doubles, width, source.allocate);
     default:
-      return Narrow(tensor.integers, width);
+      return TypedData<int64_t>(tensor, tensor.integers, width, source.allocate);
   }
 }
 
+SharedBytes ExternalData(const TensorProto& tensor, size_t size, TensorSource& source) {
+  SharedBytes bytes = ReadExternalData(tensor.external_data, size, source.data_folder, source.allocate);
+  source.external_digests[tensor.message.data()] = DigestOf(bytes.Span());
+  return bytes;
+}
+
 /// Kernels may rely on true being 1.
-SharedBytes CanonicalBooleans(const SharedBytes& bytes) {
-  std::shared_ptr<std::byte> data = AllocateBytes(bytes.size);
+SharedBytes CanonicalBooleans(const SharedBytes& bytes, const ByteSource& allocate) {
+  std::shared_ptr<std::byte> data = allocate(bytes.size);
   std::ranges::transform(bytes.Span(), data.get(),
                          [](std::byte element) { return std::min(element, std::byte{1}); });
   return {std::move(data), bytes.size};
@@ -89,18 +94,17 @@ struct Elements {
   std::shared_ptr<const std::byte> data;
 };
 
-Elements ReadDense(const TensorProto& tensor, const TensorSource& source) {
+Elements ReadDense(const TensorProto& tensor, TensorSource& source) {
   const DataType type = ElementTypeOf(tensor.data_type);
   const Shape shape(tensor.dims);
   const size_t size = ByteSize(type, shape);
-  const SharedBytes bytes = tensor.is_external
-                                ? ReadExternalData(tensor.external_data, size, source.data_folder)
-                                : InlineData(tensor, type, source.file);
+  const SharedBytes bytes =
+      tensor.is_external ? ExternalData(tensor, size, source) : InlineData(tensor, type, source);
   if (bytes.size != size) {
     Fail(kMalformed, "{}{} needs {} bytes, and its data has {}", ToString(type), ToString(shape), size,
          bytes.size);
   }
-  return {type, shape, type == DataType::kBool ? CanonicalBooleans(bytes).data : bytes.data};
+  return {type, shape, type == DataType::kBool ? CanonicalBooleans(bytes, source.allocate).data : bytes.data};
 }
 
 /// Where one value of a sparse tensor lies among the dense elements. `extents` has a size for each of its
@@ -119,7 +123,7 @@ int64_t PlaceOf(const Elements& indices, int64_t value, const Shape& extents) {
   return place;
 }
 
-Elements ReadSparse(const TensorProto& tensor, const TensorSource& source) {
+Elements ReadSparse(const TensorProto& tensor, TensorSource& source) {
   const Elements values = ReadDense(tensor.sparse_parts[0], source);
   const Elements indices = ReadDense(tensor.sparse_parts[1], source);
   const Shape shape(tensor.dims);
@@ -131,14 +135,15 @@ Elements ReadSparse(const TensorProto& tensor, const TensorSource& source) {
          ToString(values.shape), ToString(indices.type), ToString(indices.shape));
   }
   const Shape extents = is_linear ? Shape{shape.Elements()} : shape;
-  const std::shared_ptr<std::byte> dense = AllocateBytes(ByteSize(values.type, shape));
-  std::vector<int64_t> places;
+  const std::shared_ptr<std::byte> dense = source.allocate(ByteSize(values.type, shape));
+  const std::shared_ptr<std::byte> place_bytes = source.allocate(count * sizeof(int64_t));
+  const std::span places(reinterpret_cast<int64_t*>(place_bytes.get()), count);
   for (int64_t value = 0; value < count; ++value) {
-    places.push_back(PlaceOf(indices, value, extents));
+    places[value] = PlaceOf(indices, value, extents);
     if (IsFloat(values.type)) {
-      StoreFloat(values.type, dense.get(), places.back(), LoadFloat(values.type, values.data.get(), value));
+      StoreFloat(values.type, dense.get(), places[value], LoadFloat(values.type, values.data.get(), value));
     } else {
-      StoreInt(values.type, dense.get(), places.back(), LoadInt(values.type, values.data.get(), value));
+      StoreInt(values.type, dense.get(), places[value], LoadInt(values.type, values.data.get(), value));
     }
   }
   std::ranges::sort(places);
@@ -178,7 +183,15 @@ OperandType DeclaredType(const ValueInfoProto& value) {
   return {.tensor = std::move(type), .is_sequence = value.is_sequence, .is_optional = value.is_optional};
 }
 
-Value AddConstant(GraphBuilder& builder, const TensorProto& tensor, const TensorSource& source) {
+Digest IdentityOf(const TensorSource& source) {
+  std::vector<std::span<const std::byte>> pieces = {source.file.Span()};
+  for (const auto& [place, digest] : source.external_digests) {
+    pieces.emplace_back(std::as_bytes(std::span(digest)));
+  }
+  return DigestOf(pieces);
+}
+
+Value AddConstant(GraphBuilder& builder, const TensorProto& tensor, TensorSource& source) {
   const Elements elements =
       tensor.sparse_parts.empty() ? ReadDense(tensor, source) : ReadSparse(tensor, source);
   return builder.Constant(elements.type, elements.shape, elements.data);

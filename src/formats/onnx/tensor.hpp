@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 
 #include <plait/graph_builder.hpp>
 
 #include "core/bytes.hpp"
+#include "core/digest.hpp"
 #include "formats/onnx/operand.hpp"
 #include "formats/onnx/proto.hpp"
 
@@ -20,8 +22,14 @@ OperandType DeclaredType(const ValueInfoProto& value);
 struct TensorSource {
   SharedBytes file;
   std::filesystem::path data_folder;  ///< Empty if the model may have no external data.
+  ByteSource allocate;
+  /// Of each external tensor that has been read, by its place in `file`.
+  std::map<const char*, Digest> external_digests;
 };
 
-Value AddConstant(GraphBuilder& builder, const TensorProto& tensor, const TensorSource& source);
+/// A digest of the file and of the external tensors that have been read, in the file's order.
+Digest IdentityOf(const TensorSource& source);
+
+Value AddConstant(GraphBuilder& builder, const TensorProto& tensor, TensorSource& source);
 
 }  // namespace plait::onnx

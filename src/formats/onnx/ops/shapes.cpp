@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/fail.hpp"
+#include "formats/onnx/importer.hpp"
 #include "formats/onnx/ops/formulas.hpp"
 #include "formats/onnx/ops/operators.hpp"
 #include "formats/onnx/ops/sizes.hpp"
@@ -23,7 +24,8 @@ Values Constant(Node& node) {
     return {node.AsScalar(node.List({node.Int("value_int")}))};
   }
   if (node.Has("value_ints")) {
-    return {node.List(node.Ints("value_ints"))};
+    const IntList values = node.Ints("value_ints");
+    return {node.GetImporter().Copy(TensorView::Of("", {std::ssize(values)}, values))};
   }
   if (node.Has("sparse_value")) {
     return {node.Tensor("sparse_value")};

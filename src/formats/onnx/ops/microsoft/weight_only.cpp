@@ -26,15 +26,14 @@ int64_t Bits(Node& node) {
 /// The bits of a constant as elements of another width, in rows of the same length in bytes. Left out if `x`
 /// is no constant, or its rows are not whole bytes.
 Value Reinterpret(Node& node, Value x, DataType type) {
-  GraphBuilder& builder = node.GetImporter().Builder();
-  std::optional<TensorView> tensor = builder.ConstantOf(x);
+  std::optional<TensorView> tensor = node.GetImporter().Builder().ConstantOf(x);
   if (!tensor || tensor->shape.Rank() == 0 || tensor->shape.Back() * BitsOf(tensor->type) % 8 != 0) {
     return {};
   }
   int64_t& length = tensor->shape[tensor->shape.Rank() - 1];
   length = length * static_cast<int64_t>(BitsOf(tensor->type)) / static_cast<int64_t>(BitsOf(type));
   tensor->type = type;
-  return builder.Constant(*tensor);
+  return node.GetImporter().Copy(*tensor);
 }
 
 /// Each u8 along the last axis becomes its low and then its high half, as u8, or as i8 with their signs.

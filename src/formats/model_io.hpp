@@ -1,0 +1,19 @@
+/// Model::Read(), with the memory for the file and the weights from `source`.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+#include <plait/model.hpp>
+
+#include "core/bytes.hpp"
+
+namespace plait {
+
+// The model keeps what it got from `source`, but not `source` itself.
+Model ReadModel(const std::filesystem::path& path, const ByteSource& source);
+Model ReadModel(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
+                const ByteSource& source);
+
+}  // namespace plait
