@@ -6,9 +6,11 @@
 
 #include <unistd.h>
 
+#include <plait/profile.hpp>
+
 #include "commands.hpp"
+#include "files.hpp"
 #include "inputs.hpp"
-#include "profile.hpp"
 #include "session.hpp"
 #include "text.hpp"
 
@@ -76,8 +78,8 @@ class Progress {
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
 };
 
-/// Warms the clients up, and returns the seconds that their measured runs took. Only the first is profiled.
-double Measure(std::vector<Client>& clients, const Options& options, Profile& profile) {
+/// Warms the clients up, and returns the seconds that their measured runs took.
+double Measure(std::vector<Client>& clients, const Options& options, IProfiler* profiler) {
   const Progress progress;
   progress.Show("warming up");
   RunOnThreads(clients.size(), [&](size_t thread) { clients[thread].WarmUp(options.warmup); });
@@ -88,7 +90,7 @@ double Measure(std::vector<Client>& clients, const Options& options, Profile& pr
   const auto repeat = [&](size_t thread) {
     Client& client = clients[thread];
     for (bool done = false; !done; ++runs) {
-      const Clock::time_point now = client.TimeRun(options.profile && thread == 0 ? &profile : nullptr);
+      const Clock::time_point now = client.TimeRun(profiler);
       done = options.runs > 0 ? client.LatenciesMs().size() == options.runs
                               : seconds_until(now) >= options.seconds;
     }
@@ -124,6 +126,24 @@ Json MeasureMemory(const Session& session, const std::vector<Client>& clients) {
   return memory;
 }
 
+/// Each "ms" is a mean over the runs.
+Json DescribeProfile(const Profile& profile, size_t runs) {
+  Json workloads = Json::array();
+  double total = 0;
+  for (const ProfileRow& row : profile.Rows()) {
+    const double ms = Milliseconds(row.total) / static_cast<double>(runs);
+    workloads.push_back({{"workload", row.workload},
+                         {"name", row.name},
+                         {"op", row.op},
+                         {"backend", row.backend},
+                         {"kernel", row.kernel},
+                         {"calls", row.calls},
+                         {"ms", ms}});
+    total += ms;
+  }
+  return {{"ms", total}, {"workloads", workloads}, {"table", profile.Table()}};
+}
+
 std::string MillisecondsText(const Json& ms) {
   const double value = ms;
   return fmt::format("{:.{}f}", value, value < 1 ? 4 : 2);
@@ -146,8 +166,9 @@ Json Bench(const Options& options, const Notify& notify) {
   while (clients.size() < options.concurrency) {
     clients.emplace_back(session, views);
   }
-  Profile profile;
-  const double seconds = Measure(clients, options, profile);
+  Profile profile(session.info, options.trace.empty() ? 0 : Profile::kDefaultEvents);
+  const double seconds =
+      Measure(clients, options, options.profile || !options.trace.empty() ? &profile : nullptr);
   report["memory"] = MeasureMemory(session, clients);
 
   std::vector<double> latencies;
@@ -161,14 +182,17 @@ Json Bench(const Options& options, const Notify& notify) {
                  {"first_run_ms", clients[0].FirstRunMs()},
                  {"latency_ms", Percentiles(latencies)}});
   if (options.profile) {
-    report["profile"] = profile.Report(session.info, clients[0].LatenciesMs().size());
+    report["profile"] = DescribeProfile(profile, latencies.size());
+  }
+  if (!options.trace.empty()) {
+    WriteFile(options.trace, profile.ChromeTrace());
   }
   return report;
 }
 
 void PrintBench(const Json& report, std::ostream& out) {
   if (report.contains("profile")) {
-    PrintProfile(report["profile"], out);
+    out << report["profile"]["table"].get<std::string>() << '\n';
   }
   Table table("ll");
   for (const Json& input : report["inputs"]) {

@@ -94,6 +94,8 @@ void AddInputOptions(CLI::App& command, Options& options) {
 void AddExecutionOptions(CLI::App& command, Options& options) {
   AddCount(command, "--concurrency", options.concurrency, 1, kMostThreads,
            "Run from N threads at once, each with its own handle");
+  command.add_option("--trace", options.trace, "Write when each workload ran, as a Chrome trace")
+      ->type_name("FILE");
   AddInputOptions(command, options);
 }
 

@@ -27,7 +27,6 @@ runner_sources = files(
   'convert.cpp',
   'inspect.cpp',
   'main.cpp',
-  'profile.cpp',
   'run.cpp',
   'session.cpp',
   'summary.cpp',

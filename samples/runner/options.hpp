@@ -31,6 +31,7 @@ struct Options {
   InputOptions input;
   size_t concurrency = 1;
   std::string output;  ///< A folder for `run`, a file for `convert`.
+  std::string trace;   ///< For `run` and `bench`.
   bool json = false;
 
   // For `run`.

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include <plait/profile.hpp>
+
 #include "commands.hpp"
 #include "elements.hpp"
 #include "files.hpp"
@@ -29,14 +31,15 @@ bool SameBits(const Tensor& a, const Tensor& b) {
 
 /// Runs once on each thread, with a handle for each. Returns the first thread's outputs.
 std::vector<Tensor> Execute(const Session& session, const std::vector<Tensor>& inputs, size_t threads,
-                            Json& report) {
+                            const RunOptions& run, Json& report) {
   const std::vector<TensorView> views = ViewsOf(inputs);
   Handles handles(threads);
   std::ranges::generate(handles, [&] { return session.CreateHandle(); });
   Json memory = {{"before", MemoryNow(handles)}};
   std::vector<std::vector<Tensor>> results(threads);
-  RunOnThreads(threads,
-               [&](size_t thread) { results[thread] = session.runtime->Execute(*handles[thread], views); });
+  RunOnThreads(threads, [&](size_t thread) {
+    results[thread] = session.runtime->Execute(*handles[thread], views, run);
+  });
   report["concurrency"] = threads;
   report["identical"] = std::ranges::all_of(results, [&](const std::vector<Tensor>& outputs) {
     return std::ranges::equal(outputs, results[0], SameBits);
@@ -137,7 +140,12 @@ Json Run(const Options& options, const Notify& notify) {
   for (const Tensor& input : inputs) {
     report["inputs"].push_back(DescribeTensor(input.Name(), input.Type(), input.GetShape()));
   }
-  const std::vector<Tensor> outputs = Execute(session, inputs, options.concurrency, report);
+  Profile profile(session.info);
+  const RunOptions run{.profiler = options.trace.empty() ? nullptr : &profile};
+  const std::vector<Tensor> outputs = Execute(session, inputs, options.concurrency, run, report);
+  if (!options.trace.empty()) {
+    WriteFile(options.trace, profile.ChromeTrace());
+  }
   report["outputs"] = SummarizeAll(outputs, labels, options, notify);
   if (!options.output.empty()) {
     WriteOutputs(outputs, options.output, report["outputs"], notify);

@@ -8,13 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include <plait/printable.hpp>
 #include <plait/tensor.hpp>
 
 namespace plait::runner {
 
-/// `text` with escapes for all that a terminal would obey instead of show: control characters, changes of
-/// direction, and bytes that are not UTF-8.
-std::string Printable(std::string_view text, bool keep_newlines = false);
 /// Printable, in quotes.
 std::string Quoted(std::string_view name);
 

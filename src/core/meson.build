@@ -7,6 +7,8 @@ library_sources += files(
   'element.cpp',
   'fail.cpp',
   'host_memory.cpp',
+  'printable.cpp',
+  'profile.cpp',
   'run_context.cpp',
   'strides.cpp',
   'tensor.cpp',

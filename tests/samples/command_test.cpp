@@ -1,5 +1,6 @@
 /// The programs of samples/, as a user runs them.
 #include <cstdlib>
+#include <set>
 
 #include <nlohmann/json.hpp>
 #include <sys/wait.h>
@@ -176,6 +177,24 @@ TEST_CASE_METHOD(Shell, "bench counts its runs and profiles them, with no progre
   CHECK(Has(report["profile"]["workloads"].dump(), "Conv"));
   CHECK(Plait({"bench", digits, "--seconds", "0.01", "--profile"}) == 0);
   CHECK((Has(out, "p50") && Has(out, "runs/s") && Has(out, "By kernel")));
+}
+
+TEST_CASE_METHOD(Shell, "run and bench write a trace of each measured run") {
+  const auto threads_of_softmax = [&](Words command) {
+    command.insert(command.end(), {digits, "--concurrency", "2", "--trace", Path("trace.json")});
+    REQUIRE(Plait(command) == 0);
+    const Json trace = Json::parse(ReadFile(Path("trace.json")));
+    std::multiset<int> threads;
+    for (const Json& event : trace.at("traceEvents")) {
+      if (event.at("name") == "Softmax") {
+        threads.insert(event.at("tid").get<int>());
+      }
+    }
+    return threads;
+  };
+  CHECK(threads_of_softmax({"run"}) == std::multiset{1, 2});
+  CHECK(threads_of_softmax({"bench", "--runs", "2"}) == std::multiset{1, 1, 2, 2});
+  CHECK(Plait({"run", digits, "--trace", Path("none/trace.json")}) == 3);
 }
 
 TEST_CASE_METHOD(Shell, "Each kind of failure has its exit code") {
