@@ -23,7 +23,7 @@ internal_includes = include_directories('include', 'src', '.')
 
 # Each folder adds to these.
 library_sources = []
-library_dependencies = [fmt]
+library_dependencies = [fmt, threads]
 library_parts = []  # static libraries that need compiler flags of their own
 
 # A unique symbol would keep the library loaded after dlclose.
@@ -51,6 +51,7 @@ plait_internal = declare_dependency(
 # Symbols are bound at load, so that a real-time run never enters the dynamic linker.
 plait_shared = shared_library('plait',
   link_whole: plait_static,
+  dependencies: threads,
   link_args: ['-Wl,-z,now', '-Wl,--version-script=' + meson.current_source_dir() / 'src/exports.map'],
   link_depends: 'src/exports.map',
 )

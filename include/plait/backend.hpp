@@ -123,7 +123,8 @@ struct PLAIT_API Launch {
 };
 
 /// A handle's queue on a backend with memory of its own. Work may be deferred, but happens in order.
-/// The runtime waits for all of it before it frees memory or returns to its caller.
+/// The runtime waits for all of it before it frees memory or returns to its caller. It also makes one for a
+/// while to move weights or an allocation. Any thread may use or destroy it, one at a time.
 class PLAIT_API IContext {
  public:
   /// A point in the queue.

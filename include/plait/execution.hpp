@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -78,11 +79,14 @@ class PLAIT_API IProfiler {
                       Clock::time_point end) noexcept = 0;
 };
 
-/// The deadline and the stop token are checked between workloads.
+/// The deadline and the stop token are checked between workloads and in each round of a loop, and they end a
+/// wait for memory.
 struct RunOptions {
   Clock::time_point deadline = Clock::time_point::max();
   std::stop_token stop;
   IProfiler* profiler = nullptr;
+  /// In place of RuntimeOptions::memory_timeout. Zero fails at once where a budget has no room.
+  std::optional<Clock::duration> memory_timeout;
 };
 
 /// The application's threads, lent to the workloads of a run. Several runs may call it at once.

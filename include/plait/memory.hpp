@@ -10,7 +10,13 @@ namespace plait {
 /// Every block of weights or working memory starts at a multiple of this.
 inline constexpr size_t kMemoryAlignment = 64;
 
-enum class MemoryUse { kWeights, kWorking };
+enum class MemoryUse {
+  kWeights,
+  kWorking,     ///< A handle's arena.
+  kState,       ///< What a handle carries from one run to the next.
+  kAllocation,  ///< A tensor that stays on a backend, or its copy on the host while it is swapped out.
+  kLoading,     ///< A model's file and constants, until its weights are packed.
+};
 
 /// The host's memory or a device's. An address of a device is opaque: the runtime adds offsets to it, and
 /// never reads through it. Called from any thread.
@@ -23,8 +29,9 @@ class PLAIT_API IMemorySpace {
   virtual void Free(void* address, size_t bytes, MemoryUse use) noexcept = 0;
 };
 
-/// All weights and working memory of a runtime come through its allocator. Override it to count, to refuse
-/// (by returning null) or to supply the memory. Called from any thread.
+/// The memory of every MemoryUse comes through a runtime's allocator, once its budget has room. Override it
+/// to count, to refuse (by returning null) or to supply the memory. It is called from any thread, perhaps
+/// under the runtime's locks, so it must not call the runtime.
 class PLAIT_API Allocator {
  public:
   virtual ~Allocator() = default;

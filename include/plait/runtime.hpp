@@ -12,8 +12,10 @@
 #include <string_view>
 #include <vector>
 
+#include <plait/allocation.hpp>
 #include <plait/memory.hpp>
 #include <plait/model.hpp>
+#include <plait/threadpool.hpp>
 #include <plait/value_type.hpp>
 #include <plait/working_mem_handle.hpp>
 
@@ -34,6 +36,15 @@ struct RuntimeOptions {
   std::shared_ptr<Allocator> allocator;
   /// Backends beside "cpu" and "ref".
   std::vector<std::shared_ptr<const IBackend>> backends;
+
+  /// The most bytes that each backend's memory may hold: all that MemoryStatistics counts. The backends that
+  /// work in the host's memory share one budget, which any of them may name.
+  std::map<BackendId, size_t> budgets;
+  /// How long a call waits for room in a budget before it fails with ErrorCode::kBudgetBusy.
+  /// Clock::duration::max() waits for ever.
+  Clock::duration memory_timeout = std::chrono::minutes(1);
+  /// How long a handle that the runtime lends out is kept unused.
+  Clock::duration idle_handle_lifetime = std::chrono::seconds(1);
 };
 
 struct LoadOptions {
@@ -52,9 +63,18 @@ struct LoadOptions {
   /// Names from PassNames(), or "all". The graph after each goes to the diagnostics callback.
   std::vector<std::string> print_after;
 
-  /// Threads to split each workload over. Without one, a run uses the caller's thread alone.
+  /// How many threads share each workload, the caller's included: at most UsableCpus(), and 0 for that many.
+  /// The others come from the runtime's one pool.
+  size_t threads = 1;
+  /// The application's threads instead. It says how many, so `threads` stays 1.
   std::shared_ptr<IExecutor> executor;
+
+  /// In place of RuntimeOptions::memory_timeout.
+  std::optional<Clock::duration> memory_timeout;
 };
+
+/// The processors in this thread's affinity mask, or fewer if the process's control group has a quota.
+PLAIT_API size_t UsableCpus();
 
 /// The passes, in the order in which they run.
 PLAIT_API std::vector<std::string_view> PassNames();
@@ -76,6 +96,30 @@ struct NetworkInfo {
   /// In topological order, with the workloads of nested graphs after their If or Loop.
   std::vector<WorkloadInfo> workloads;
   size_t weight_bytes = 0;
+  size_t threads = 1;  ///< Of one run.
+};
+
+/// What the host's memory or one device's holds. The fields are read one by one while work goes on.
+struct MemoryStatistics {
+  BackendId backend;  ///< "cpu" for the host.
+  std::optional<size_t> budget;
+  size_t used_bytes = 0;  ///< The next six, and what calls have been granted but not yet taken.
+  size_t weight_bytes = 0;
+  size_t loading_bytes = 0;
+  size_t working_bytes = 0;
+  size_t plan_bytes = 0;
+  size_t state_bytes = 0;
+  size_t allocation_bytes = 0;
+  size_t peak_bytes = 0;    ///< The most that `used_bytes` has been.
+  size_t pinned_bytes = 0;  ///< Of the allocations that calls are using now.
+  size_t waiting = 0;       ///< Calls in line for this memory now.
+
+  // Since the runtime was created.
+  uint64_t waits = 0;
+  uint64_t refusals = 0;  ///< With ErrorCode::kBudgetBusy or kNeverFits.
+  uint64_t reclaims = 0;  ///< Times that an idle handle gave up its working memory or its plans.
+  uint64_t swaps_out = 0;
+  uint64_t swaps_in = 0;
 };
 
 /// Loads networks and runs them. Every method may be called from any number of threads at once.
@@ -88,7 +132,8 @@ class PLAIT_API IRuntime {
   virtual NetworkId LoadNetwork(const Model& model, const LoadOptions& options = {}) = 0;
   virtual NetworkId LoadNetwork(const std::filesystem::path& path, const LoadOptions& options = {}) = 0;
   virtual NetworkId LoadNetwork(std::span<const std::byte> bytes, const LoadOptions& options = {}) = 0;
-  /// Never waits for a run. Existing handles go on working, and the weights go with the last of them.
+  /// Never waits for a run. Existing handles and accepted requests go on working, and the weights go with the
+  /// last of them.
   virtual void UnloadNetwork(NetworkId id) = 0;
 
   virtual NetworkInfo GetNetworkInfo(NetworkId id) const = 0;
@@ -108,6 +153,42 @@ class PLAIT_API IRuntime {
   /// Runs the handle's network and returns its outputs, in order.
   virtual std::vector<Tensor> Execute(IWorkingMemHandle& handle, std::span<const TensorView> inputs,
                                       const RunOptions& options = {}) = 0;
+
+  // The same on a handle that the runtime lends for the call.
+  virtual void Execute(NetworkId id, std::span<const TensorView> inputs, std::span<OutputBuffer> outputs,
+                       const RunOptions& options = {}) = 0;
+  virtual std::vector<Tensor> Execute(NetworkId id, std::span<const TensorView> inputs,
+                                      const RunOptions& options = {}) = 0;
+  /// It may outlive the runtime.
+  virtual std::unique_ptr<Threadpool> CreateThreadpool(const ThreadpoolOptions& options = {}) = 0;
+
+  /// Copies a tensor into a backend's memory. Each id that the runtime returns is released once; those that
+  /// are left go with the runtime.
+  virtual AllocationId CreateAllocation(const TensorView& tensor, const BackendId& backend = "cpu",
+                                        const RunOptions& options = {}) = 0;
+  /// Copies a tensor back.
+  virtual Tensor ReadAllocation(const AllocationRef& tensor) = 0;
+  virtual AllocationInfo GetAllocationInfo(const AllocationRef& allocation) const = 0;
+  /// A tensor's memory goes when no id, tuple or run has it any more.
+  virtual void ReleaseAllocation(AllocationId id) = 0;
+  // These copy nothing: the new ids share the tensors of the old.
+  virtual AllocationId MakeTuple(const std::vector<AllocationRef>& elements) = 0;
+  virtual AllocationId GetSubTuple(const AllocationRef& element) = 0;
+  /// Releases the tuple, and returns an id for each of its elements.
+  virtual std::vector<AllocationId> DestructureTuple(AllocationId tuple) = 0;
+
+  /// Runs on allocations, and leaves each output as a new one on the backend that computed it.
+  virtual std::vector<AllocationId> Execute(IWorkingMemHandle& handle, const std::vector<Argument>& inputs,
+                                            const ExecuteOptions& options = {}) = 0;
+  virtual std::vector<AllocationId> Execute(NetworkId id, const std::vector<Argument>& inputs,
+                                            const ExecuteOptions& options = {}) = 0;
+  /// Checks all the steps, runs them in order on handles that it borrows, and returns the chain's results.
+  virtual std::vector<AllocationId> ExecuteChain(const Chain& chain, const ExecuteOptions& options = {}) = 0;
+
+  /// The host's first, then one for each backend with memory of its own. It takes no lock.
+  virtual std::vector<MemoryStatistics> GetMemoryStatistics() const = 0;
+  /// Frees every idle handle that may be freed, with its plans. Returns how many bytes that was.
+  virtual size_t Trim() = 0;
 };
 
 }  // namespace plait

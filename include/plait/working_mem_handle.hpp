@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -11,7 +13,7 @@
 
 namespace plait {
 
-/// Names a loaded network. A runtime never reuses one.
+/// Names a loaded network. A runtime never reuses one, and refuses those of another.
 enum class NetworkId : uint64_t {};
 
 struct InputShape {
@@ -19,7 +21,8 @@ struct InputShape {
   Shape shape;
 };
 
-/// An input that is left out takes its fixed or largest shape, and it is an error if it has neither.
+/// An input that is left out takes its fixed or largest shape, or else that of its state. It is an error if
+/// it has none of these.
 using InputShapes = std::vector<InputShape>;
 
 /// Backends that work in the host's memory share one arena, which is listed under the first of them.
@@ -29,7 +32,7 @@ struct BackendMemory {
   size_t peak_live_bytes = 0;  ///< The most that is in use at once, which no layout could go below.
 };
 
-/// Inputs and outputs are the caller's, and are not part of it.
+/// Inputs and outputs are the caller's, and are not part of it. Nor is state.
 struct MemoryRequirement {
   std::vector<BackendMemory> backends;
   /// Empty if the sizes are exact. Otherwise the first node whose shape or course depends on data; the sizes
@@ -49,6 +52,27 @@ struct MemoryRequirement {
 struct MemoryUsage {
   size_t working_bytes = 0;  ///< Held now, over all backends, a caller's buffer aside. Free() returns these.
   size_t plan_bytes = 0;     ///< Roughly, the cached plans, which survive Free().
+  size_t state_bytes = 0;    ///< The state, with room for its next value. It survives Free() too.
+};
+
+/// A stretch of an arena, and when it is in use.
+struct PlannedBlock {
+  BackendId backend;
+  size_t offset = 0;
+  size_t bytes = 0;
+  /// Time counts the launches, copies and jumps of the plan. Both ends belong to the block's life.
+  size_t first = 0;
+  size_t last = 0;
+  size_t workload = 0;  ///< The first to write it, as in PlannedCopy.
+  bool is_scratch = false;
+};
+
+/// An output that is an input of the handle's next run.
+struct StateBinding {
+  std::string output;
+  std::string input;
+  std::optional<Shape> shape;       ///< Of the zeros that it starts from, unless the input fixes that.
+  std::optional<TensorView> value;  ///< What it starts from instead. It is copied.
 };
 
 /// A copy that the plan makes for a workload: between memory spaces, or within one to make a view dense.
@@ -64,6 +88,9 @@ struct PlannedCopy {
 /// A handle may move between threads, but serves one call at a time: a second caller gets
 /// ErrorCode::kHandleInUse. It keeps its network alive, and may outlive the runtime. After any error it is
 /// still usable.
+///
+/// Between calls the runtime may free it, to make room in a budget or for IRuntime::Trim(), and drop its
+/// plans. That never happens to its state, or while it is prepared for real time.
 class PLAIT_API IWorkingMemHandle {
  public:
   virtual ~IWorkingMemHandle() = default;
@@ -80,7 +107,7 @@ class PLAIT_API IWorkingMemHandle {
   /// graph does other work for them (see docs/embedding.md). Without this call, runs take what they need. If
   /// the memory is refused, the handle is left unallocated, unless it was prepared for real time. Shapes that
   /// do not fit the network or the caller's buffer change nothing.
-  virtual void Allocate(const InputShapes& largest = {}) = 0;
+  virtual void Allocate(const InputShapes& largest = {}, const RunOptions& options = {}) = 0;
   /// Works in `buffer` instead of host memory of its own, until Free(). The buffer is aligned to
   /// kMemoryAlignment, and a run that needs more than it holds fails with ErrorCode::kOutOfMemory.
   /// Between runs its contents do not matter.
@@ -94,13 +121,26 @@ class PLAIT_API IWorkingMemHandle {
   /// Throws ErrorCode::kUnsupported, naming the node, if that cannot be promised.
   virtual void PrepareRealTime(const InputShapes& shapes = {}) = 0;
 
-  // These describe the latest call that gave shapes, and are valid until the next. `index` is into
+  /// Replaces the handle's state; an empty list removes it. Runs then neither take the bound inputs nor give
+  /// the bound outputs, and positions count the others. A run that fails leaves the state as it was.
+  virtual void BindState(const std::vector<StateBinding>& bindings) = 0;
+  /// Goes back to the first values. It is real-time safe after PrepareRealTime().
+  virtual void ResetState() = 0;
+  /// A copy of what the next run gets for this input.
+  virtual Tensor ReadState(std::string_view input) = 0;
+  virtual std::vector<std::byte> SaveState() = 0;
+  /// Takes what a handle of the same model, with the same inputs bound, saved. An error changes nothing.
+  virtual void RestoreState(std::span<const std::byte> saved) = 0;
+
+  // These describe the latest call that gave shapes, and are valid until the next: until then the runtime
+  // does not free a handle that has given out a reference. `index` is into
   // NetworkInfo::workloads. A workload that the plan does not reach has no tensors and no kernel. Addresses
   // are null while the handle is unallocated; those of the network's inputs and outputs are set during a run
   // only.
   virtual const WorkingMemDescriptor& GetWorkingMemDescriptorAt(size_t index) = 0;
   virtual std::pair<BackendId, ExecutionData>& GetExecutionDataAt(size_t index) = 0;
   virtual std::vector<PlannedCopy> GetCopies() = 0;
+  virtual std::vector<PlannedBlock> GetMemoryPlan() = 0;
 };
 
 }  // namespace plait

@@ -11,7 +11,8 @@ namespace plait {
 void* AllocateZeroed(size_t bytes) noexcept;
 void FreeZeroed(void* block, size_t bytes) noexcept;
 
-/// Working memory is always mapped by itself, since the heap would keep it after Free().
+/// Working memory is always mapped by itself, since the heap would keep it after Free(). All of
+/// its memory starts as zeros.
 class HostMemory final : public IMemorySpace {
  public:
   std::string_view Name() const override { return "host"; }

@@ -3,4 +3,6 @@ library_sources += files(
   'float_mode.cpp',
   'host.cpp',
   'pages.cpp',
+  'per_process.cpp',
+  'thread.cpp',
 )

@@ -71,13 +71,17 @@ void UnmapPages(void* address, size_t bytes) noexcept {
 }
 
 void TouchForWriting(std::span<std::byte> memory) noexcept {
-  volatile std::byte* bytes = memory.data();
+  const auto touch = [&](size_t offset) {
+    volatile std::byte* byte = &memory[offset];
+    const std::byte value = *byte;
+    *byte = value;
+  };
   const size_t page_size = PageSize();
   for (size_t offset = 0; offset < memory.size(); offset += page_size) {
-    bytes[offset] = std::byte{0};
+    touch(offset);
   }
   if (!memory.empty()) {
-    bytes[memory.size() - 1] = std::byte{0};
+    touch(memory.size() - 1);
   }
 }
 

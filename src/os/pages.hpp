@@ -9,7 +9,8 @@ namespace plait::os {
 void* MapPages(size_t bytes) noexcept;
 void UnmapPages(void* address, size_t bytes) noexcept;
 
-/// Makes the pages resident and writable now, so that using them later faults no more.
+/// Makes the pages resident and writable now, so that using them later faults no more. They keep their
+/// contents.
 void TouchForWriting(std::span<std::byte> memory) noexcept;
 /// Maps in the code and constants of this library and of the system libraries that kernels call.
 void TouchCode() noexcept;

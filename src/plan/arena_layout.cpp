@@ -99,12 +99,43 @@ ArenaSize ArenaLayout::PlaceBlocks(SpaceId space, const Segment* guide) {
   PLAIT_ASSERT(!FindOverlap(requests, plan));
   for (size_t i = 0; i < roots.size(); ++i) {
     segment_.blocks[roots[i]].position = plan.offsets[i];
+    const Life& life = lives_[roots[i]];
+    segment_.lifetimes.push_back(
+        {roots[i], static_cast<uint32_t>(life.first), static_cast<uint32_t>(life.last)});
   }
-  return {plan.bytes, PeakLiveBytes(requests)};
+  return {plan.bytes, PeakLiveBytes(requests),
+          std::ranges::count(segment_.blocks, space, &Block::space) != 0};
+}
+
+bool ArenaLayout::CanTakeOver(BlockId output, BlockId input) const {
+  const Block& written = segment_.blocks[output];
+  const Block& read = segment_.blocks[input];
+  const int64_t moment = lives_[output].first;
+  const auto is_in_place = [&](const InPlacePair& pair) {
+    return pair.input == input && lives_[pair.output].root == output && pair.moment == moment;
+  };
+  return written.space == read.space && written.bytes == read.bytes &&
+         (lives_[input].last < moment ||
+          (lives_[input].last == moment && std::ranges::any_of(pairs_, is_in_place)));
+}
+
+void ArenaLayout::FindDonations() {
+  const std::vector<Block>& blocks = segment_.blocks;
+  for (BlockId output = 0; output < std::ssize(blocks); ++output) {
+    if (blocks[output].kind != Block::Kind::kOutput || lives_[output].root != output) {
+      continue;
+    }
+    for (BlockId input = 0; input < std::ssize(segment_.entry.blocks); ++input) {
+      if (blocks[input].kind == Block::Kind::kInput && CanTakeOver(output, input)) {
+        segment_.donations.push_back({blocks[input].position, blocks[output].position});
+      }
+    }
+  }
 }
 
 void ArenaLayout::Finish(size_t spaces, const Segment* guide) {
   MergeInPlacePairs();
+  FindDonations();
   for (SpaceId space = 0; space < spaces; ++space) {
     segment_.arenas.push_back(PlaceBlocks(space, guide));
   }

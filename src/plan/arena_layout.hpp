@@ -45,6 +45,8 @@ class ArenaLayout {
   };
 
   void MergeInPlacePairs();
+  bool CanTakeOver(BlockId output, BlockId input) const;
+  void FindDonations();
   ArenaSize PlaceBlocks(SpaceId space, const Segment* guide);
 
   Segment& segment_;

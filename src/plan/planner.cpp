@@ -352,7 +352,7 @@ class Planner {
 }  // namespace
 
 Frontier StartOf(const Program& program) {
-  Frontier start;
+  Frontier start{.output_stays = std::vector<uint8_t>(program.outputs.size())};
   for (size_t input = 0; input < program.inputs.size(); ++input) {
     start.blocks.push_back({.kind = Block::Kind::kInput, .position = input});
     start.values.push_back({program.inputs[input], {{}, static_cast<BlockId>(input)}});
@@ -360,8 +360,9 @@ Frontier StartOf(const Program& program) {
   return start;
 }
 
-void SetInput(Frontier& start, size_t input, DataType type, const Shape& shape) {
+void SetInput(Frontier& start, size_t input, DataType type, const Shape& shape, SpaceId space) {
   start.blocks[input].bytes = ByteSize(type, shape);
+  start.blocks[input].space = start.values[input].tensor.space = space;
   static_cast<PlannedTensor&>(start.values[input].tensor) = PlannedTensor::Dense(type, shape);
 }
 

@@ -4,10 +4,10 @@
 
 namespace plait {
 
-std::unique_ptr<IContext> Space::CreateContext() const {
-  std::unique_ptr<IContext> context = backend->CreateContext();
+std::unique_ptr<IContext> CreateContext(const IBackend& backend) {
+  std::unique_ptr<IContext> context = backend.CreateContext();
   if (context == nullptr) {
-    Fail(ErrorCode::kInternal, "backend {} has memory of its own, but gave no context", Quote(id));
+    Fail(ErrorCode::kInternal, "backend {} has memory of its own, but gave no context", Quote(backend.Id()));
   }
   return context;
 }

@@ -31,14 +31,13 @@ inline constexpr SpaceId kHostSpace = 0;
 
 /// A memory space, and the backend that copies within it.
 struct Space {
-  IMemorySpace* memory = nullptr;
   std::shared_ptr<const IBackend> backend;
   BackendId id;
   std::unique_ptr<IWorkload> copy;
-
-  /// For a device. Throws if the backend makes none.
-  std::unique_ptr<IContext> CreateContext() const;
 };
+
+/// For a device. Throws if the backend makes none.
+std::unique_ptr<IContext> CreateContext(const IBackend& backend);
 
 /// Indexes Segment::blocks.
 using BlockId = int32_t;

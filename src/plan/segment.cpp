@@ -17,7 +17,7 @@ size_t BytesOf(const std::vector<Block>& blocks) {
 }
 
 size_t BytesOf(const Frontier& frontier) {
-  return BytesOf(frontier.blocks) + BytesOf(frontier.values);
+  return BytesOf(frontier.blocks) + BytesOf(frontier.values) + BytesOf(frontier.output_stays);
 }
 
 }  // namespace
@@ -31,9 +31,10 @@ bool LiveValue::operator==(const LiveValue& other) const {
 }
 
 size_t Segment::Bytes() const {
-  size_t bytes = sizeof(Segment) + BytesOf(entry) + BytesOf(exit) + BytesOf(output_shapes) + BytesOf(arenas) +
-                 BytesOf(blocks) + BytesOf(origins) + tensors.size() * sizeof(PlacedTensor) +
-                 BytesOf(callers_tensors) + BytesOf(launches) + BytesOf(steps) + BytesOf(errors);
+  size_t bytes = sizeof(Segment) + BytesOf(entry) + BytesOf(exit) + BytesOf(outputs) + BytesOf(donations) +
+                 BytesOf(lifetimes) + BytesOf(arenas) + BytesOf(blocks) + BytesOf(origins) +
+                 tensors.size() * sizeof(PlacedTensor) + BytesOf(callers_tensors) + BytesOf(launches) +
+                 BytesOf(steps) + BytesOf(errors);
   for (const Call& call : calls) {
     bytes += sizeof(Call) + call.tensors.inputs.size_bytes() + call.tensors.outputs.size_bytes() +
              call.execution.second.state_bytes;

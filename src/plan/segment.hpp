@@ -44,6 +44,8 @@ struct Frontier {
   size_t instruction = 0;
   std::vector<Block> blocks;
   std::vector<LiveValue> values;
+  /// For each output of the network, whether it stays in the space that computes it or goes to the host.
+  std::vector<uint8_t> output_stays;
 
   bool operator==(const Frontier&) const = default;
 };
@@ -80,7 +82,31 @@ struct Step {
 struct ArenaSize {
   size_t bytes = 0;
   size_t peak_live_bytes = 0;
+  bool is_space_used = false;  ///< If only by the caller's tensors.
 };
+
+struct PlannedOutput {
+  Shape shape;
+  SpaceId space = kHostSpace;
+};
+
+/// An input that is read for the last time before an output of its size is written, or as that is written in
+/// place. So the two may be the same memory.
+struct Donation {
+  size_t input = 0;
+  size_t output = 0;
+};
+
+/// When a block of an arena is in use; see PlannedBlock.
+struct Lifetime {
+  BlockId block = kNoBlock;
+  uint32_t first = 0;
+  uint32_t last = 0;
+};
+
+/// An origin is the instruction that made a block, and then this many bits for its role there.
+inline constexpr int kRoleBits = 24;
+inline constexpr uint64_t kOriginOfEntry = UINT64_MAX;
 
 /// It points into itself, so it stays where it was made.
 struct Segment {
@@ -89,17 +115,19 @@ struct Segment {
   Segment& operator=(const Segment&) = delete;
 
   Frontier entry;
-  Frontier exit;                     ///< Unless it is the last. The probes fill in its known blocks.
-  std::string_view waits_for;        ///< The node that ends it; empty if it is the last.
-  std::vector<Shape> output_shapes;  ///< If it is the last.
+  Frontier exit;                       ///< Unless it is the last. The probes fill in its known blocks.
+  std::string_view waits_for;          ///< The node that ends it; empty if it is the last.
+  std::vector<PlannedOutput> outputs;  ///< If it is the last.
+  std::vector<Donation> donations;     ///< Likewise.
 
   std::vector<ArenaSize> arenas;  ///< One for each space.
   std::vector<Block> blocks;
   /// What each block is for, in terms that hold for any shapes, so that one plan can guide another.
   std::vector<uint64_t> origins;
+  std::vector<Lifetime> lifetimes;  ///< Blocks that are merged in place have one together.
   std::deque<PlacedTensor> tensors;
-  std::vector<PlacedTensor*>
-      callers_tensors;  ///< Those in the caller's memory, whose addresses each run sets.
+  /// Those in the caller's memory, whose addresses each run sets.
+  std::vector<PlacedTensor*> callers_tensors;
   std::deque<Call> calls;
   std::vector<Launch> launches;
   std::vector<Step> steps;

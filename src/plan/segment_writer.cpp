@@ -10,7 +10,6 @@ namespace {
 
 // The low bits of a block's origin. Which copies an instruction needs depends on the shapes, so its outputs
 // and its scratch are numbered apart from them.
-constexpr int kRoleBits = 24;
 constexpr uint64_t kScratchRole = 0;
 constexpr uint64_t kFirstOutputRole = 1;
 constexpr uint64_t kFirstCopyRole = 16;
@@ -30,7 +29,7 @@ void SegmentWriter::BeginInstruction(size_t index) {
 
 void SegmentWriter::Enter(TensorList& slots) {
   for (const Block& block : segment_.entry.blocks) {
-    layout_.Add(block, UINT64_MAX, true);
+    layout_.Add(block, kOriginOfEntry, true);
   }
   for (const LiveValue& value : segment_.entry.values) {
     PlacedTensor tensor = value.tensor;
@@ -145,17 +144,17 @@ void SegmentWriter::Launch(Call& call, const IWorkload& workload, SpaceId space)
        is_end ? std::string_view("an output") : program_.instructions[instruction_].label});
 }
 
-bool SegmentWriter::FillsBlock(const PlacedTensor& tensor) const {
-  return tensor.block != kNoBlock && segment_.blocks[tensor.block].kind == Block::Kind::kArena &&
-         tensor.offset == 0 && tensor.CountsAsDense() &&
-         segment_.blocks[tensor.block].bytes == BytesOf(tensor);
+bool SegmentWriter::FillsBlock(const PlacedTensor& tensor, Block::Kind kind) const {
+  return tensor.block != kNoBlock && segment_.blocks[tensor.block].kind == kind && tensor.offset == 0 &&
+         tensor.CountsAsDense() && segment_.blocks[tensor.block].bytes == BytesOf(tensor);
 }
 
 void SegmentWriter::AllowInPlace(const IWorkload& workload, const TensorList& inputs,
                                  const PlacedTensor& output) {
   const auto can_overwrite = [&](size_t index) {
     const PlacedTensor& input = *inputs[index];
-    return workload.CanOverwrite(index) && FillsBlock(input) && input.shape == output.shape &&
+    const bool is_whole = FillsBlock(input, Block::Kind::kArena) || FillsBlock(input, Block::Kind::kInput);
+    return workload.CanOverwrite(index) && is_whole && input.shape == output.shape &&
            BitsOf(input.type) == BitsOf(output.type) && input.space == output.space;
   };
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -255,6 +254,7 @@ void SegmentWriter::Suspend(size_t instruction, std::span<const std::pair<SlotId
                             std::span<const SlotId> probed) {
   Frontier& exit = segment_.exit;
   exit.instruction = instruction;
+  exit.output_stays = segment_.entry.output_stays;
   for (const auto& [slot, tensor] : live) {
     PlacedTensor& passed = exit.values.emplace_back(LiveValue{slot, *tensor}).tensor;
     if (std::ranges::count(probed, slot) != 0) {
@@ -279,13 +279,15 @@ void SegmentWriter::Suspend(size_t instruction, std::span<const std::pair<SlotId
 void SegmentWriter::Return(const TensorList& outputs) {
   for (size_t index = 0; index < outputs.size(); ++index) {
     const PlacedTensor& result = *outputs[index];
-    segment_.output_shapes.push_back(result.shape);
-    const Block callers{.kind = Block::Kind::kOutput, .bytes = BytesOf(result), .position = index};
-    if (result.space == kHostSpace && FillsBlock(result) && !layout_.IsFixed(result.block)) {
+    const SpaceId space = segment_.entry.output_stays[index] != 0 ? result.space : kHostSpace;
+    segment_.outputs.push_back({result.shape, space});
+    const Block callers{
+        .kind = Block::Kind::kOutput, .space = space, .bytes = BytesOf(result), .position = index};
+    if (result.space == space && FillsBlock(result, Block::Kind::kArena) && !layout_.IsFixed(result.block)) {
       segment_.blocks[result.block] = callers;
       layout_.Use(result.block);
     } else {
-      Copy(&result, Store({PlannedTensor::Dense(result.type, result.shape), NewBlock(callers)}));
+      Copy(&result, Store({PlannedTensor::Dense(result.type, result.shape), NewBlock(callers), space}));
     }
   }
 }

@@ -75,8 +75,8 @@ class SegmentWriter {
   const PlacedTensor* Store(const PlacedTensor& tensor) { return &segment_.tensors.emplace_back(tensor); }
   void Launch(Call& call, const IWorkload& workload, SpaceId space);
   void AllowInPlace(const IWorkload& workload, const TensorList& inputs, const PlacedTensor& output);
-  /// Whether it is dense and covers the whole of an arena block.
-  bool FillsBlock(const PlacedTensor& tensor) const;
+  /// Whether it is dense and covers the whole of a block of this kind.
+  bool FillsBlock(const PlacedTensor& tensor, Block::Kind kind) const;
 
   const Program& program_;
   Segment& segment_;

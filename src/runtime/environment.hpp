@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -8,18 +9,20 @@
 
 #include <plait/backend.hpp>
 
-#include "core/host_memory.hpp"
+#include "runtime/memory/manager.hpp"
+#include "runtime/threads/worker_pool.hpp"
 
 namespace plait {
 
-/// What the networks of one runtime share. Each keeps it alive, and none changes it.
+/// What the networks of one runtime share. Each keeps it alive.
 struct Environment {
+  uint64_t tag = 0;  ///< Tells this runtime's ids from those of others.
   std::function<void(std::string_view)> diagnostics;
   std::filesystem::path cache_folder;
-  std::shared_ptr<Allocator> allocator;
-  std::unique_ptr<HostMemory> host = std::make_unique<HostMemory>();
   std::vector<std::shared_ptr<const IBackend>> backends;
   std::shared_ptr<const IBackend> reference;
+  std::unique_ptr<MemoryManager> memory;
+  std::unique_ptr<WorkerPool> workers = std::make_unique<WorkerPool>();
 
   void Report(std::string_view message) const {
     if (diagnostics) {

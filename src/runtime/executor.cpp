@@ -1,6 +1,8 @@
 #include "runtime/executor.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace plait {
 namespace {
@@ -103,6 +105,20 @@ void BindArenas(Segment& segment, const WorkingMemory& memory) {
       call.execution.second.scratch = address_of(segment.blocks[call.scratch], 0);
     }
   }
+}
+
+bool NoteDeviceAddresses(CachedSegment& cached, const RunArguments& arguments) {
+  std::vector<const void*>& noted = cached.device_addresses;
+  size_t next = 0;
+  bool has_changed = false;
+  for (const PlacedTensor* tensor : cached.segment->callers_tensors) {
+    if (tensor->space != kHostSpace) {
+      noted.resize(std::max(noted.size(), next + 1));
+      const void* address = arguments.AddressOf(cached.segment->blocks[tensor->block]);
+      has_changed = std::exchange(noted[next++], address) != address || has_changed;
+    }
+  }
+  return has_changed;
 }
 
 void RunSegment(const CachedSegment& cached, const RunArguments& arguments, WorkingMemory& memory,

@@ -1,12 +1,7 @@
 #include "runtime/handle.hpp"
 
-#include <algorithm>
-
 #include "core/fail.hpp"
-#include "os/float_mode.hpp"
 #include "os/pages.hpp"
-#include "plan/planner.hpp"
-#include "runtime/errors.hpp"
 #include "runtime/executor.hpp"
 
 namespace plait {
@@ -14,110 +9,115 @@ namespace plait {
 WorkingMemHandle::WorkingMemHandle(NetworkId id, std::shared_ptr<const LoadedNetwork> network)
     : id_(id),
       network_(std::move(network)),
-      plans_(network_->program),
       memory_(*network_),
-      arguments_(network_->info),
-      start_(StartOf(network_->program)) {}
+      arguments_(network_->info, network_->program),
+      tenancy_(Manager(), [this](const Account& account) {
+        const size_t bytes = memory_.Reclaim(account);
+        return Tenancy::Reclaimed{bytes, Publish()};
+      }) {}
 
-template <class Action>
-decltype(auto) WorkingMemHandle::Exclusively(const Action& action) {
-  if (is_in_use_.exchange(true, std::memory_order_acquire)) {
+void WorkingMemHandle::Enter() {
+  if (!tenancy_.Enter()) {
     Fail(ErrorCode::kHandleInUse, "{}: the handle is in use by another call; give each thread its own",
          network_->name);
   }
-  const auto leave = [](WorkingMemHandle* handle) {
-    handle->is_allocated_.store(handle->memory_.IsAllocated(), std::memory_order_relaxed);
-    handle->working_bytes_.store(handle->memory_.Bytes(), std::memory_order_relaxed);
-    handle->plan_bytes_.store(handle->plans_.Bytes(), std::memory_order_relaxed);
-    handle->is_in_use_.store(false, std::memory_order_release);
-  };
-  const std::unique_ptr<WorkingMemHandle, decltype(leave)> guard(this, leave);
-  const os::FloatModeScope float_mode;
-  try {
-    return WithErrorCodes(action);
-  } catch (const Error& error) {
-    Rethrow(error, network_->name);
+}
+
+void WorkingMemHandle::Leave() noexcept {
+  memory_.Settle();
+  tenancy_.Leave(Publish());
+}
+
+uint64_t WorkingMemHandle::Publish() noexcept {
+  is_allocated_.store(memory_.arenas.IsAllocated(), std::memory_order_relaxed);
+  working_bytes_.store(memory_.arenas.Bytes(), std::memory_order_relaxed);
+  plan_bytes_.store(memory_.plans.Bytes(), std::memory_order_relaxed);
+  state_bytes_.store(memory_.state.Bytes(), std::memory_order_relaxed);
+  return is_described_ ? 0 : memory_.Reclaimable();
+}
+
+void WorkingMemHandle::SetShapes(const InputShapes& shapes) {
+  has_shapes_ = is_described_ = false;
+  memory_.state.SetInputs(arguments_);
+  arguments_.MatchShapes(shapes);
+}
+
+CachedSegment& WorkingMemHandle::Plan() {
+  memory_.plans.BeginCall();
+  CachedSegment& first = memory_.plans.Get(arguments_.Start());
+  has_shapes_ = true;
+  return first;
+}
+
+template <class Attempt>
+CachedSegment& WorkingMemHandle::PlanUntil(Provision& provision, const Attempt& attempt) {
+  for (;; provision.WaitAtStart()) {
+    if (CachedSegment& first = Plan(); attempt(*first.segment)) {
+      return first;
+    }
   }
 }
 
-CachedSegment& WorkingMemHandle::PlanFor(const InputShapes& shapes) {
-  MatchShapes(network_->info.inputs, shapes, start_);
-  plans_.BeginCall();
-  return plans_.Get(start_);
+CachedSegment& WorkingMemHandle::PlanWithRoom() {
+  const RunOptions options;
+  Claim claim(Manager(), options);
+  Provision provision(memory_, claim);
+  return PlanUntil(provision, [&](const Segment& segment) { return provision.TryForPlan(segment); });
 }
 
 void WorkingMemHandle::Bind(CachedSegment& cached) {
-  if (cached.arenas_version != memory_.Version()) {
-    BindArenas(*cached.segment, memory_);
-    cached.arenas_version = memory_.Version();
+  if (cached.arenas_version != memory_.arenas.Version()) {
+    BindArenas(*cached.segment, memory_.arenas);
+    cached.arenas_version = memory_.arenas.Version();
     cached.binding = ++bindings_;
   }
 }
 
-MemoryRequirement WorkingMemHandle::GetRequiredMemory(const InputShapes& shapes) {
-  return Exclusively([&] {
-    const Segment& segment = *PlanFor(shapes).segment;
-    MemoryRequirement required{.data_dependent_node = std::string(segment.waits_for)};
-    for (SpaceId space = 0; space < segment.arenas.size(); ++space) {
-      const ArenaSize& arena = segment.arenas[space];
-      required.backends.push_back({network_->program.spaces[space].id, arena.bytes, arena.peak_live_bytes});
-    }
-    return required;
-  });
-}
-
-std::vector<std::optional<Shape>> WorkingMemHandle::GetOutputShapes(const InputShapes& shapes) {
-  return Exclusively([&] {
-    const Segment& segment = *PlanFor(shapes).segment;
-    std::vector<std::optional<Shape>> known(segment.output_shapes.begin(), segment.output_shapes.end());
-    const std::vector<LiveValue>& live = segment.exit.values;
-    for (size_t index = known.size(); index < network_->info.outputs.size(); ++index) {
-      // An output that is ready when the segment ends has its last shape, unless a Loop still carries it.
-      const SlotId slot = network_->program.outputs[index];
-      const auto ready = std::ranges::find(live, slot, &LiveValue::slot);
-      const bool is_final = ready != live.end() && !network_->program.slots[slot].is_carried;
-      known.push_back(is_final ? ready->tensor.shape : network_->info.outputs[index].type.StaticShape());
-    }
-    return known;
-  });
-}
-
-MemoryUsage WorkingMemHandle::GetMemoryUsage() const {
-  return {working_bytes_, plan_bytes_};
-}
-
-void WorkingMemHandle::Allocate(const InputShapes& largest) {
+void WorkingMemHandle::Allocate(const InputShapes& largest, const RunOptions& options) {
   Exclusively([&] {
-    const Segment& segment = *PlanFor(largest).segment;
-    memory_.Reserve(segment.arenas, /*keep_contents=*/false);
+    SetShapes(largest);
+    WorkingMemory& arenas = memory_.arenas;
+    Claim claim(Manager(), options);
+    Provision provision(memory_, claim);
+    const auto reserve = [&](const Segment& segment) {
+      try {
+        return provision.TryFor(segment);
+      } catch (const Error& error) {
+        if (error.Code() == ErrorCode::kNeverFits && !arenas.IsResident()) {
+          arenas.Shed();
+        }
+        throw;
+      }
+    };
+    const Segment& segment = *PlanUntil(provision, reserve).segment;
     // An earlier, larger reservation stays the guide.
-    if (memory_.CallersBuffer().empty() &&
-        segment.arenas[kHostSpace].bytes == memory_.Arena(kHostSpace).size()) {
-      plans_.SetGuide(segment);
+    if (!arenas.HasCallersBuffer() && segment.arenas[kHostSpace].bytes == arenas.Arena(kHostSpace).size()) {
+      memory_.plans.SetGuide(segment);
     }
   });
 }
 
 void WorkingMemHandle::UseBuffer(std::span<std::byte> buffer) {
   Exclusively([&] {
-    if (HasLargestShapes(network_->info.inputs)) {
-      PlanFor({});
+    if (arguments_.HasLargestShapes()) {
+      SetShapes({});
+      PlanWithRoom();
     }
-    if (const size_t needed = plans_.PinnedHostBytes(); buffer.size() < needed) {
+    if (const size_t needed = memory_.plans.PinnedHostBytes(); buffer.size() < needed) {
       Fail(ErrorCode::kInvalidArgument,
            "the runs prepared for real time need {} bytes, but the buffer has {}", needed, buffer.size());
     }
-    memory_.UseBuffer(buffer);
-    if (const Segment* guide = plans_.LargestWithin(buffer.size())) {
-      plans_.SetGuide(*guide);
+    memory_.arenas.UseBuffer(buffer);
+    if (const Segment* guide = memory_.plans.LargestWithin(buffer.size())) {
+      memory_.plans.SetGuide(*guide);
     }
   });
 }
 
 void WorkingMemHandle::Free() {
   Exclusively([&] {
-    memory_.Release();
-    plans_.Unpin();
+    memory_.arenas.Release();
+    memory_.plans.Unpin();
   });
 }
 
@@ -129,7 +129,7 @@ void WorkingMemHandle::CheckRealTime(const Segment& segment) const {
     refuse(segment.waits_for, "has shapes that depend on data");
   }
   if (network_->program.workers > 1) {
-    refuse("the network", "was loaded to run on an executor's threads");
+    refuse("the network", "was loaded to run on several threads");
   }
   for (const Step& step : segment.steps) {
     if (step.kind == Step::Kind::kLaunch && step.space != kHostSpace) {
@@ -137,124 +137,126 @@ void WorkingMemHandle::CheckRealTime(const Segment& segment) const {
              Format("runs on {}", network_->program.spaces[step.space].id));
     }
   }
+  memory_.state.CheckSteady(segment);
 }
 
 void WorkingMemHandle::PrepareRealTime(const InputShapes& shapes) {
   Exclusively([&] {
-    CachedSegment& cached = PlanFor(shapes);
-    CheckRealTime(*cached.segment);
-    memory_.Reserve(cached.segment->arenas, /*keep_contents=*/false);
+    SetShapes(shapes);
+    // Its runs will have the state as it is, whatever the bounds are.
+    memory_.state.SetInputs(arguments_);
+    const RunOptions options;
+    Claim claim(Manager(), options);
+    Provision provision(memory_, claim);
+    CachedSegment& cached = PlanUntil(provision, [&](const Segment& segment) {
+      CheckRealTime(segment);
+      return provision.TryFor(segment, memory_.state.Expect(segment));
+    });
+    memory_.state.SetOutputs(*cached.segment, arguments_, claim);
     cached.is_pinned = true;
-    memory_.KeepResident();
+    memory_.arenas.KeepResident();
+    memory_.state.TouchPages();
     os::TouchCode();
     // The first look at the clock maps in the kernel's page for it, which a run with a deadline needs.
     static_cast<void>(Clock::now());
   });
 }
 
-Call& WorkingMemHandle::CallAt(size_t index) {
-  if (index >= network_->program.workload_count) {
-    Fail(ErrorCode::kInvalidArgument, "there is no workload {}; the network has {}", index,
-         network_->program.workload_count);
-  }
-  const std::vector<CachedSegment*> latest = plans_.Latest();
-  if (latest.empty() && HasLargestShapes(network_->info.inputs)) {
-    PlanFor({});
-    return CallAt(index);
-  }
-  if (latest.empty()) {
-    Fail(ErrorCode::kInvalidArgument,
-         "the handle has no plan: run it, or give shapes to GetRequiredMemory() or Allocate()");
-  }
-  for (CachedSegment* cached : latest) {
-    for (Call& call : cached->segment->calls) {
-      if (call.workload_index == index && !call.is_copy) {
-        Bind(*cached);
-        return call;
-      }
+template <class Change>
+void WorkingMemHandle::ChangeState(const Change& change) {
+  const RunOptions options;
+  Claim claim(Manager(), options);
+  change(State::Room{claim, [this] {
+                       if (!is_described_) {
+                         memory_.Shed();
+                       }
+                     }});
+}
+
+void WorkingMemHandle::BindState(const std::vector<StateBinding>& bindings) {
+  Exclusively([&] {
+    if (memory_.arenas.IsResident()) {
+      Fail(ErrorCode::kInvalidArgument, "state must be bound before PrepareRealTime(), or after Free()");
     }
-  }
-  Call& unreached = unreached_[index];
-  unreached.execution.first = network_->info.workloads[index].backend;
-  return unreached;
-}
-
-const WorkingMemDescriptor& WorkingMemHandle::GetWorkingMemDescriptorAt(size_t index) {
-  return Exclusively([&] { return &CallAt(index); })->tensors;
-}
-
-std::pair<BackendId, ExecutionData>& WorkingMemHandle::GetExecutionDataAt(size_t index) {
-  return Exclusively([&] { return &CallAt(index); })->execution;
-}
-
-std::vector<PlannedCopy> WorkingMemHandle::GetCopies() {
-  return Exclusively([&] {
-    const std::vector<Space>& spaces = network_->program.spaces;
-    std::vector<PlannedCopy> copies;
-    const auto add = [&](size_t workload, const BackendId& from, const BackendId& to,
-                         const PlannedTensor& tensor) {
-      copies.push_back({workload, from, to, ByteSize(tensor.type, tensor.shape)});
-    };
-    for (const CachedSegment* cached : plans_.Latest()) {
-      for (const Call& call : cached->segment->calls) {
-        if (call.is_copy) {
-          add(call.workload_index, call.execution.first, call.execution.first, call.tensors.Output());
-        }
-      }
-      for (const Step& step : cached->segment->steps) {
-        if (step.kind == Step::Kind::kTransfer) {
-          add(step.index, spaces[step.source->space].id, spaces[step.destination->space].id, *step.source);
-        }
-      }
-    }
-    std::ranges::stable_sort(copies, {}, &PlannedCopy::workload);
-    return copies;
+    is_described_ = false;
+    ChangeState([&](const State::Room& room) {
+      State bound = State::Bind(*network_, bindings, room);
+      bound.Declare(arguments_);
+      memory_.state = std::move(bound);
+    });
+    has_shapes_ = false;
   });
 }
 
-template <class PlaceOutputs>
-void WorkingMemHandle::Run(const RunOptions& options, const PlaceOutputs& place_outputs) {
-  plans_.BeginCall();
-  for (const Frontier* entry = &start_; entry != nullptr;) {
-    const bool is_first = entry == &start_;
-    CachedSegment& cached = plans_.Get(*entry);
-    const Segment& segment = *cached.segment;
+void WorkingMemHandle::ResetState() {
+  Exclusively([&] { ChangeState([&](const State::Room& room) { memory_.state.Reset(room); }); });
+}
+
+Tensor WorkingMemHandle::ReadState(std::string_view input) {
+  return Exclusively([&] { return memory_.state.Read(input); });
+}
+
+std::vector<std::byte> WorkingMemHandle::SaveState() {
+  return Exclusively([&] { return memory_.state.Save(); });
+}
+
+void WorkingMemHandle::RestoreState(std::span<const std::byte> saved) {
+  Exclusively([&] { ChangeState([&](const State::Room& room) { memory_.state.Restore(saved, room); }); });
+}
+
+bool WorkingMemHandle::TryRun(IRunTensors& tensors, Provision& provision, Claim& claim) {
+  for (CachedSegment* cached = &Plan();; cached = &memory_.plans.Get(cached->segment->exit)) {
+    const Segment& segment = *cached->segment;
+    Amounts results;
     if (segment.IsLast()) {
-      place_outputs(segment.output_shapes);
+      results = tensors.Expect(segment, arguments_);
+      results += memory_.state.Expect(segment);
     }
-    memory_.Reserve(segment.arenas, /*keep_contents=*/!is_first);
-    Bind(cached);
-    RunSegment(cached, arguments_, memory_, network_->executor.get(), options);
-    entry = segment.IsLast() ? nullptr : &segment.exit;
+    if (!provision.TryFor(segment, results)) {
+      return false;
+    }
+    if (segment.IsLast()) {
+      tensors.SetOutputs(segment, arguments_, claim);
+      memory_.state.SetOutputs(segment, arguments_, claim);
+    }
+    tensors.Begin(arguments_);
+    Bind(*cached);
+    if (network_->accounts.size() > 1 && NoteDeviceAddresses(*cached, arguments_)) {
+      cached->binding = ++bindings_;
+    }
+    RunSegment(*cached, arguments_, memory_.arenas, network_->executor.get(), claim.Options());
+    if (segment.IsLast()) {
+      return true;
+    }
   }
+}
+
+void WorkingMemHandle::Run(IRunTensors& tensors, Claim& claim) {
+  Exclusively([&] {
+    has_shapes_ = is_described_ = false;
+    tensors.Match(arguments_, memory_.arenas.CallersBuffer());
+    memory_.state.SetInputs(arguments_);
+    RunContext(claim.Options()).CheckInterrupt();
+    Provision provision(memory_, claim, tensors.Pins());
+    while (!TryRun(tensors, provision, claim)) {
+      provision.WaitAtStart();
+    }
+    memory_.state.Advance();
+  });
 }
 
 void WorkingMemHandle::Execute(std::span<const TensorView> inputs, std::span<OutputBuffer> outputs,
                                const RunOptions& options) {
-  Exclusively([&] {
-    arguments_.MatchInputs(inputs, start_);
-    arguments_.MatchOutputs(outputs);
-    arguments_.CheckApartFrom(memory_.CallersBuffer(), /*with_outputs=*/true);
-    Run(options, [&](std::span<const Shape> shapes) { arguments_.SetOutputShapes(shapes); });
-  });
+  Claim claim(Manager(), options);
+  CallersBuffers tensors(inputs, outputs);
+  Run(tensors, claim);
 }
 
 std::vector<Tensor> WorkingMemHandle::Execute(std::span<const TensorView> inputs, const RunOptions& options) {
-  return Exclusively([&] {
-    arguments_.MatchInputs(inputs, start_);
-    arguments_.CheckApartFrom(memory_.CallersBuffer(), /*with_outputs=*/false);
-    std::vector<Tensor> results;
-    std::vector<OutputBuffer> buffers;
-    Run(options, [&](std::span<const Shape> shapes) {
-      for (size_t index = 0; index < shapes.size(); ++index) {
-        const TensorInfo& port = network_->info.outputs[index];
-        Tensor& result = results.emplace_back(port.name, port.type.element, shapes[index]);
-        buffers.push_back({.type = result.Type(), .data = result.Data(), .byte_size = result.Bytes()});
-      }
-      arguments_.MatchOutputs(buffers);
-    });
-    return results;
-  });
+  Claim claim(Manager(), options);
+  OwnedResults tensors(inputs, network_->info);
+  Run(tensors, claim);
+  return tensors.Take();
 }
 
 }  // namespace plait

@@ -4,61 +4,113 @@
 #include <map>
 #include <memory>
 
-#include "runtime/plan_cache.hpp"
-#include "runtime/signature.hpp"
-#include "runtime/working_memory.hpp"
+#include "os/float_mode.hpp"
+#include "runtime/errors.hpp"
+#include "runtime/handle_memory.hpp"
+#include "runtime/run_tensors.hpp"
 
 namespace plait {
+
+/// What a plan tells of a run before it starts.
+struct Forecast {
+  std::vector<std::optional<Shape>> shapes;  ///< Of the outputs; nothing where they depend on data.
+  std::vector<SpaceId> spaces;               ///< Of the outputs; empty unless the plan reaches the end.
+  Amounts arenas;
+};
 
 class WorkingMemHandle final : public IWorkingMemHandle {
  public:
   WorkingMemHandle(NetworkId id, std::shared_ptr<const LoadedNetwork> network);
 
   NetworkId GetNetworkId() const noexcept override { return id_; }
-  MemoryRequirement GetRequiredMemory(const InputShapes& shapes) override;
-  MemoryUsage GetMemoryUsage() const override;
-  void Allocate(const InputShapes& largest) override;
+  MemoryUsage GetMemoryUsage() const override { return {working_bytes_, plan_bytes_, state_bytes_}; }
+  void Allocate(const InputShapes& largest, const RunOptions& options) override;
   void UseBuffer(std::span<std::byte> buffer) override;
   void Free() override;
   bool IsAllocated() const noexcept override { return is_allocated_; }
   void PrepareRealTime(const InputShapes& shapes) override;
-  const WorkingMemDescriptor& GetWorkingMemDescriptorAt(size_t index) override;
-  std::pair<BackendId, ExecutionData>& GetExecutionDataAt(size_t index) override;
-  std::vector<PlannedCopy> GetCopies() override;
+
+  void BindState(const std::vector<StateBinding>& bindings) override;
+  void ResetState() override;
+  Tensor ReadState(std::string_view input) override;
+  std::vector<std::byte> SaveState() override;
+  void RestoreState(std::span<const std::byte> saved) override;
 
   const LoadedNetwork& Network() const { return *network_; }
-  std::vector<std::optional<Shape>> GetOutputShapes(const InputShapes& shapes);
+  void Run(IRunTensors& tensors, Claim& claim);
   void Execute(std::span<const TensorView> inputs, std::span<OutputBuffer> outputs,
                const RunOptions& options);
   std::vector<Tensor> Execute(std::span<const TensorView> inputs, const RunOptions& options);
+
+  // In handle_plans.cpp.
+  MemoryRequirement GetRequiredMemory(const InputShapes& shapes) override;
+  const WorkingMemDescriptor& GetWorkingMemDescriptorAt(size_t index) override;
+  std::pair<BackendId, ExecutionData>& GetExecutionDataAt(size_t index) override;
+  std::vector<PlannedCopy> GetCopies() override;
+  std::vector<PlannedBlock> GetMemoryPlan() override;
+  Forecast Foresee(const InputShapes& shapes);
+  /// For a run that leaves its outputs where they are computed. There is a shape and a space for each input.
+  Forecast Foresee(std::span<const Shape> shapes, std::span<const SpaceId> spaces);
 
  private:
   /// Calls `action` as the handle's only user, and names the network in its errors.
   template <class Action>
   decltype(auto) Exclusively(const Action& action);
-  /// Runs segment after segment. `place_outputs` is given their shapes before the last.
-  template <class PlaceOutputs>
-  void Run(const RunOptions& options, const PlaceOutputs& place_outputs);
+  void Enter();
+  void Leave() noexcept;
+  /// Updates what other threads see. Returns the accounts in which memory may be reclaimed.
+  uint64_t Publish() noexcept;
 
-  CachedSegment& PlanFor(const InputShapes& shapes);
+  MemoryManager& Manager() const { return *network_->environment->memory; }
+  /// For a call that gives shapes.
+  void SetShapes(const InputShapes& shapes);
+  /// The first segment for the latest shapes. Its plan is not charged for yet.
+  CachedSegment& Plan();
+  /// The same, once `attempt(segment)` has got its memory from the provision.
+  template <class Attempt>
+  CachedSegment& PlanUntil(Provision& provision, const Attempt& attempt);
+  CachedSegment& PlanWithRoom();
+  /// Calls `change(room)`.
+  template <class Change>
+  void ChangeState(const Change& change);
+  bool TryRun(IRunTensors& tensors, Provision& provision, Claim& claim);
   void Bind(CachedSegment& cached);
   void CheckRealTime(const Segment& segment) const;
+
+  /// The segments of the latest call that gave shapes, the first first. Plans again if they were reclaimed.
+  std::vector<CachedSegment*> LatestPlan();
   Call& CallAt(size_t index);
+  Forecast ForecastOf(const Segment& segment) const;
 
   NetworkId id_;
   std::shared_ptr<const LoadedNetwork> network_;
-  PlanCache plans_;
-  WorkingMemory memory_;
+  HandleMemory memory_;
   RunArguments arguments_;
-  Frontier start_;
   uint64_t bindings_ = 0;
   std::map<size_t, Call> unreached_;  ///< Empty descriptions, for the workloads that were asked about.
+  bool has_shapes_ = false;           ///< The arguments have those of a call that could be planned.
+  bool is_described_ = false;         ///< The caller may hold references into the plans and the arenas.
 
-  std::atomic<bool> is_in_use_ = false;
   // Copies for other threads, which may watch a handle while it runs.
   std::atomic<bool> is_allocated_ = false;
   std::atomic<size_t> working_bytes_ = 0;
   std::atomic<size_t> plan_bytes_ = 0;
+  std::atomic<size_t> state_bytes_ = 0;
+
+  Tenancy tenancy_;  ///< Last, so that the manager has forgotten the handle before any of it goes.
 };
+
+template <class Action>
+decltype(auto) WorkingMemHandle::Exclusively(const Action& action) {
+  Enter();
+  const auto leave = [](WorkingMemHandle* handle) { handle->Leave(); };
+  const std::unique_ptr<WorkingMemHandle, decltype(leave)> guard(this, leave);
+  const os::FloatModeScope float_mode;
+  try {
+    return WithErrorCodes(action);
+  } catch (const Error& error) {
+    Rethrow(error, network_->name);
+  }
+}
 
 }  // namespace plait

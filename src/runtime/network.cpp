@@ -77,6 +77,24 @@ BackendList ChooseBackends(const Environment& environment, const std::vector<Bac
   return chosen;
 }
 
+/// Null for the caller's thread alone.
+std::shared_ptr<IExecutor> ChooseExecutor(const Environment& environment, const LoadOptions& options) {
+  if (options.threads == 1) {
+    return options.executor;
+  }
+  if (options.executor != nullptr) {
+    Fail(ErrorCode::kInvalidArgument, "threads is {}, but an executor says for itself how many it has",
+         options.threads);
+  }
+  const size_t cpus = UsableCpus();
+  const size_t threads = options.threads == 0 ? cpus : std::min(options.threads, cpus);
+  if (threads < options.threads) {
+    environment.Report(
+        Format("{} threads were asked for, but only {} can run at once here", options.threads, cpus));
+  }
+  return threads > 1 ? environment.workers->MakeExecutor(threads, cpus) : nullptr;
+}
+
 /// For a workload that is made only to see whether it can be.
 class DiscardedWeights final : public ILoadContext {
  public:
@@ -115,14 +133,20 @@ void Naming(const ModelData& model, const Action& action) {
 
 }  // namespace
 
-std::shared_ptr<const LoadedNetwork> Load(std::shared_ptr<const Environment> environment, ModelData model,
-                                          const LoadOptions& options) {
+std::optional<SpaceId> LoadedNetwork::SpaceOf(const Account& account) const {
+  const auto found = std::ranges::find(accounts, &account);
+  return found != accounts.end() ? std::optional(static_cast<SpaceId>(found - accounts.begin()))
+                                 : std::nullopt;
+}
+
+std::shared_ptr<const LoadedNetwork> Load(ModelData model, const LoadOptions& options, LoadRoom& room) {
   const os::FloatModeScope float_mode;
   auto network = std::make_shared<LoadedNetwork>();
-  network->environment = std::move(environment);
-  network->executor = options.executor;
-  network->program.workers =
-      options.executor != nullptr ? std::max<size_t>(options.executor->Workers(), 1) : 1;
+  network->environment = room.GetEnvironment();
+  network->executor = ChooseExecutor(*network->environment, options);
+  network->info.threads = network->program.workers =
+      network->executor != nullptr ? std::max<size_t>(network->executor->Workers(), 1) : 1;
+  network->identity = model.identity;
   network->name = model.name;
   network->info.metadata = model.metadata;
 
@@ -141,10 +165,11 @@ std::shared_ptr<const LoadedNetwork> Load(std::shared_ptr<const Environment> env
                     .disabled = options.disabled_passes,
                     .print_after = options.print_after,
                     .print = network->environment->diagnostics,
-                    .widened_types = widened_types});
+                    .widened_types = widened_types,
+                    .bytes = room.Source()});
   Naming(model, [&] {
     network->info.outputs = RequireDense(DescribeOutputs(model));
-    Partition(model.graph, backends, options.allow_fallback, *network);
+    Partition(model.graph, backends, options.allow_fallback, *network, room);
   });
   return network;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -8,8 +10,8 @@
 
 #include "graph/graph.hpp"
 #include "plan/program.hpp"
-#include "runtime/allocation.hpp"
 #include "runtime/environment.hpp"
+#include "runtime/load_room.hpp"
 
 namespace plait {
 
@@ -18,12 +20,17 @@ struct LoadedNetwork {
   std::shared_ptr<const Environment> environment;
   std::shared_ptr<IExecutor> executor;
   std::string name;
+  std::array<uint8_t, 16> identity{};  ///< Of its model.
   NetworkInfo info;
-  std::vector<Allocation> weights;
+  std::vector<Account*> accounts;  ///< One for each of the program's spaces.
+  std::vector<Buffer> weights;
+  Amounts weight_bytes;
   Program program;
+
+  /// Nothing if the network does not work in that memory.
+  std::optional<SpaceId> SpaceOf(const Account& account) const;
 };
 
-std::shared_ptr<const LoadedNetwork> Load(std::shared_ptr<const Environment> environment, ModelData model,
-                                          const LoadOptions& options);
+std::shared_ptr<const LoadedNetwork> Load(ModelData model, const LoadOptions& options, LoadRoom& room);
 
 }  // namespace plait

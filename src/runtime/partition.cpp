@@ -28,16 +28,17 @@ std::string FusedName(const GraphNode& node) {
 
 class Partitioner {
  public:
-  Partitioner(const BackendList& backends, LoadedNetwork& network)
+  Partitioner(const BackendList& backends, LoadedNetwork& network, LoadRoom& room)
       : backends_(backends),
         network_(network),
+        room_(room),
         program_(network.program),
         reference_(network.environment->reference) {
     const auto on_host = std::ranges::find(backends, nullptr, &IBackend::Memory);
-    AddSpace(network.environment->host.get(), on_host != backends.end() ? *on_host : reference_);
+    AddSpace(on_host != backends.end() ? *on_host : reference_);
     for (const auto& backend : backends) {
       if (backend->Memory() != nullptr) {
-        AddSpace(backend->Memory(), backend);
+        AddSpace(backend);
       }
     }
   }
@@ -71,9 +72,10 @@ class Partitioner {
 
   int64_t Here() const { return std::ssize(program_.instructions); }
 
-  void AddSpace(IMemorySpace* memory, const std::shared_ptr<const IBackend>& backend) {
-    stores_.emplace_back(network_, static_cast<SpaceId>(program_.spaces.size()));
-    program_.spaces.push_back({memory, backend, backend->Id(), backend->CreateCopy()});
+  void AddSpace(const std::shared_ptr<const IBackend>& backend) {
+    network_.accounts.push_back(&network_.environment->memory->AccountOf(backend->Id()));
+    stores_.emplace_back(network_, *network_.accounts.back(), room_);
+    program_.spaces.push_back({backend, backend->Id(), backend->CreateCopy()});
     if (program_.spaces.back().copy == nullptr) {
       Fail(ErrorCode::kInternal, "backend {} gave no workload for copies", Quote(backend->Id()));
     }
@@ -274,6 +276,7 @@ class Partitioner {
 
   const BackendList& backends_;
   LoadedNetwork& network_;
+  LoadRoom& room_;
   Program& program_;
   std::shared_ptr<const IBackend> reference_;
   bool is_bounded_ = std::ranges::any_of(network_.info.inputs,
@@ -285,8 +288,9 @@ class Partitioner {
 
 }  // namespace
 
-void Partition(const Graph& graph, const BackendList& backends, bool allow_fallback, LoadedNetwork& network) {
-  const std::vector<std::string> fallbacks = Partitioner(backends, network).Run(graph);
+void Partition(const Graph& graph, const BackendList& backends, bool allow_fallback, LoadedNetwork& network,
+               LoadRoom& room) {
+  const std::vector<std::string> fallbacks = Partitioner(backends, network, room).Run(graph);
   const std::string asked = Join(backends, [](const auto& backend) { return backend->Id(); });
   if (!fallbacks.empty() && !allow_fallback) {
     Fail(ErrorCode::kUnsupported, "fallback is forbidden, and no backend of [{}] takes:\n  {}", asked,

@@ -38,6 +38,7 @@ CachedSegment& PlanCache::Get(const Frontier& entry) {
     const size_t bytes = segment->Bytes();
     segments_.push_front({std::move(segment), key, bytes, call_});
     Trim();
+    CountBytes();
   }
   return segments_.front();
 }
@@ -85,6 +86,16 @@ void PlanCache::SetGuide(const Segment& guide) {
     const auto fits = [](const ArenaSize& a, const ArenaSize& b) { return a.bytes <= b.bytes; };
     return !cached.is_pinned && !std::ranges::equal(cached.segment->arenas, guide.arenas, fits);
   });
+  CountBytes();
+}
+
+void PlanCache::Clear(bool keep_newest, bool keep_guide) noexcept {
+  guide_ = keep_guide ? guide_ : nullptr;
+  segments_.remove_if([&](const CachedSegment& cached) {
+    return !IsHeld(cached) && !(keep_newest && &cached == &segments_.front());
+  });
+  is_full_ = false;
+  CountBytes();
 }
 
 const Segment* PlanCache::LargestWithin(size_t bytes) const {
@@ -115,12 +126,17 @@ std::vector<CachedSegment*> PlanCache::Latest() {
   return latest;
 }
 
-size_t PlanCache::Bytes() const {
-  size_t bytes = 0;
+size_t PlanCache::GuideBytes() const {
+  const auto guide = std::ranges::find_if(
+      segments_, [&](const CachedSegment& cached) { return cached.segment.get() == guide_; });
+  return guide != segments_.end() ? guide->bytes : 0;
+}
+
+void PlanCache::CountBytes() {
+  bytes_ = 0;
   for (const CachedSegment& cached : segments_) {
-    bytes += cached.bytes;
+    bytes_ += cached.bytes;
   }
-  return bytes;
 }
 
 }  // namespace plait

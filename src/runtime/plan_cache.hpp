@@ -17,6 +17,7 @@ struct CachedSegment {
   bool is_pinned = false;
   uint64_t arenas_version = 0;  ///< Of the working memory that its addresses point into.
   uint64_t binding = 0;         ///< Names this segment with these addresses; see IContext::Run().
+  std::vector<const void*> device_addresses;  ///< Of the caller's tensors, in its latest run.
 };
 
 /// A handle's segments, the most recently used first.
@@ -42,10 +43,13 @@ class PlanCache {
   const Segment* LargestWithin(size_t bytes) const;
   /// Lets go of the guide and of the pinned segments.
   void Unpin();
+  /// Drops the segments that are not pinned, but for the newest and the guide if asked.
+  void Clear(bool keep_newest, bool keep_guide) noexcept;
 
   /// The segments of the latest call, the last first.
   std::vector<CachedSegment*> Latest();
-  size_t Bytes() const;
+  size_t Bytes() const { return bytes_; }
+  size_t GuideBytes() const;
   /// The largest host arena that a pinned segment needs.
   size_t PinnedHostBytes() const;
 
@@ -54,10 +58,12 @@ class PlanCache {
     return cached.is_pinned || cached.segment.get() == guide_;
   }
   void Trim();
+  void CountBytes();
 
   const Program& program_;
   std::list<CachedSegment> segments_;
   const Segment* guide_ = nullptr;
+  size_t bytes_ = 0;
   uint64_t call_ = 0;
   bool is_full_ = false;  ///< This call has filled the cache by itself.
 };

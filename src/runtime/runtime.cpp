@@ -1,83 +1,81 @@
 #include <algorithm>
-#include <map>
-#include <mutex>
 
 #include <plait/runtime.hpp>
 
 #include "backends/cpu/backend.hpp"
 #include "backends/ref/backend.hpp"
-#include "core/fail.hpp"
-#include "os/float_mode.hpp"
+#include "formats/model_io.hpp"
 #include "passes/passes.hpp"
-#include "plan/planner.hpp"
-#include "runtime/errors.hpp"
-#include "runtime/handle.hpp"
+#include "runtime/chain.hpp"
+#include "runtime/signature.hpp"
+#include "runtime/threads/threadpool.hpp"
 
 namespace plait {
 namespace {
 
+/// No two runtimes are made at the same place at the same time. A counter would be state of the whole
+/// process.
+uint64_t TagOf(const Environment& environment) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  const auto now = static_cast<uint64_t>(Clock::now().time_since_epoch().count());
+  const uint64_t mixed = (reinterpret_cast<uintptr_t>(&environment) * kGoldenRatio + now) * kGoldenRatio;
+  return (mixed ^ (mixed >> 32)) | 1;
+}
+
 std::shared_ptr<const Environment> MakeEnvironment(const RuntimeOptions& options) {
   auto environment = std::make_shared<Environment>();
+  environment->tag = TagOf(*environment);
   environment->diagnostics = options.diagnostics;
   environment->cache_folder = options.cache_folder;
-  environment->allocator = options.allocator != nullptr ? options.allocator : std::make_shared<Allocator>();
   environment->reference = ref::CreateBackend();
   environment->backends = {cpu::CreateBackend(options.isa), environment->reference};
   for (const auto& backend : options.backends) {
     if (backend == nullptr || std::ranges::count(environment->backends, backend->Id(), &IBackend::Id) != 0) {
-      Fail(ErrorCode::kInvalidArgument,
-           "a backend in the runtime's options is null, or has the id of another");
+      Refuse("a backend in the runtime's options is null, or has the id of another");
     }
     environment->backends.push_back(backend);
   }
+  environment->memory = std::make_unique<MemoryManager>(options, environment->backends);
   return environment;
 }
 
 class Runtime final : public IRuntime {
  public:
-  explicit Runtime(const RuntimeOptions& options) : environment_(MakeEnvironment(options)) {}
+  explicit Runtime(const RuntimeOptions& options)
+      : engine_(std::make_shared<Engine>(MakeEnvironment(options), options.idle_handle_lifetime)) {}
 
   NetworkId LoadNetwork(const Model& model, const LoadOptions& options) override {
-    return WithErrorCodes([&] { return Add(model.Data(), options); });
+    return Add(options, [&](const ByteSource& /*source*/) { return model.Data(); });
   }
 
   // The model is let go of before the passes, so that they free each weight that they replace.
   NetworkId LoadNetwork(const std::filesystem::path& path, const LoadOptions& options) override {
-    return WithErrorCodes([&] {
-      ModelData model = Model::Read(path).Data();
-      return Add(std::move(model), options);
-    });
+    return Add(options, [&](const ByteSource& source) { return ReadModel(path, source).Data(); });
   }
 
   NetworkId LoadNetwork(std::span<const std::byte> bytes, const LoadOptions& options) override {
-    return WithErrorCodes([&] {
-      ModelData model = Model::Read(bytes).Data();
-      return Add(std::move(model), options);
-    });
+    return Add(options, [&](const ByteSource& source) { return ReadModel(bytes, {}, source).Data(); });
   }
 
-  void UnloadNetwork(NetworkId id) override {
-    // Holding it here frees the weights outside the lock.
-    const std::shared_ptr<const LoadedNetwork> network = Find(id);
-    const std::scoped_lock lock(mutex_);
-    networks_.erase(id);
-  }
+  void UnloadNetwork(NetworkId id) override { Networks().Remove(id); }
 
   NetworkInfo GetNetworkInfo(NetworkId id) const override {
-    return WithErrorCodes([&] { return Find(id)->info; });
+    return WithErrorCodes([&] { return Networks().Find(id)->network->info; });
   }
 
   std::vector<std::optional<Shape>> GetOutputShapes(NetworkId id, const InputShapes& shapes) const override {
-    return WithErrorCodes([&] { return WorkingMemHandle(id, Find(id)).GetOutputShapes(shapes); });
+    return WithErrorCodes(
+        [&] { return WorkingMemHandle(id, Networks().Find(id)->network).Foresee(shapes).shapes; });
   }
 
   std::unique_ptr<IWorkingMemHandle> CreateWorkingMemHandle(NetworkId id) override {
-    return WithErrorCodes([&] { return std::make_unique<WorkingMemHandle>(id, Find(id)); });
+    return WithErrorCodes(
+        [&] { return std::make_unique<WorkingMemHandle>(id, Networks().Find(id)->network); });
   }
 
   void Execute(IWorkingMemHandle& handle, std::span<const TensorView> inputs, std::span<OutputBuffer> outputs,
                const RunOptions& options) override {
-    Own(handle).Execute(inputs, outputs, options);
+    engine_->Own(handle).Execute(inputs, outputs, options);
   }
 
   ErrorCode TryExecute(IWorkingMemHandle& handle, std::span<const TensorView> inputs,
@@ -96,42 +94,113 @@ class Runtime final : public IRuntime {
 
   std::vector<Tensor> Execute(IWorkingMemHandle& handle, std::span<const TensorView> inputs,
                               const RunOptions& options) override {
-    return Own(handle).Execute(inputs, options);
+    return engine_->Own(handle).Execute(inputs, options);
+  }
+
+  void Execute(NetworkId id, std::span<const TensorView> inputs, std::span<OutputBuffer> outputs,
+               const RunOptions& options) override {
+    WithErrorCodes([&] { Borrow(id)->Execute(inputs, outputs, options); });
+  }
+
+  std::vector<Tensor> Execute(NetworkId id, std::span<const TensorView> inputs,
+                              const RunOptions& options) override {
+    return WithErrorCodes([&] { return Borrow(id)->Execute(inputs, options); });
+  }
+
+  std::unique_ptr<Threadpool> CreateThreadpool(const ThreadpoolOptions& options) override {
+    return WithErrorCodes([&] { return plait::CreateThreadpool(engine_, options); });
+  }
+
+  AllocationId CreateAllocation(const TensorView& tensor, const BackendId& backend,
+                                const RunOptions& options) override {
+    return WithErrorCodes([&] {
+      CheckView(tensor, "tensor", tensor.name);
+      Account& account = Memory().AccountOf(backend);
+      Claim claim(Memory(), options);
+      claim.Cover({account, tensor.byte_size});
+      Buffer buffer = claim.Allocate(account, MemoryUse::kAllocation, tensor.byte_size);
+      account.Write(buffer.Data(), tensor.data, tensor.byte_size);
+      const auto resident = std::make_shared<Resident>(tensor.type, tensor.shape, std::move(buffer));
+      return Allocations().Add({&resident, 1}).front();
+    });
+  }
+
+  Tensor ReadAllocation(const AllocationRef& tensor) override {
+    return WithErrorCodes([&] {
+      const std::shared_ptr<Resident> resident = Allocations().FindTensor(tensor);
+      Tensor copy({}, resident->Type(), resident->GetShape());
+      resident->Read(copy.Data());
+      return copy;
+    });
+  }
+
+  AllocationInfo GetAllocationInfo(const AllocationRef& allocation) const override {
+    return WithErrorCodes([&] { return Allocations().Describe(allocation); });
+  }
+
+  void ReleaseAllocation(AllocationId id) override {
+    WithErrorCodes([&] { Allocations().Release(id); });
+  }
+
+  AllocationId MakeTuple(const std::vector<AllocationRef>& elements) override {
+    return WithErrorCodes([&] { return Allocations().MakeTuple(elements); });
+  }
+
+  AllocationId GetSubTuple(const AllocationRef& element) override {
+    return WithErrorCodes([&] { return Allocations().Share(element); });
+  }
+
+  std::vector<AllocationId> DestructureTuple(AllocationId tuple) override {
+    return WithErrorCodes([&] { return Allocations().Destructure(tuple); });
+  }
+
+  std::vector<AllocationId> Execute(IWorkingMemHandle& handle, const std::vector<Argument>& inputs,
+                                    const ExecuteOptions& options) override {
+    return WithErrorCodes([&] {
+      return ChainRun(*engine_, engine_->Own(handle), inputs, options.release_inputs).Run(options.run);
+    });
+  }
+
+  std::vector<AllocationId> Execute(NetworkId id, const std::vector<Argument>& inputs,
+                                    const ExecuteOptions& options) override {
+    return WithErrorCodes([&] { return ExecuteChain({.steps = {{id, inputs}}}, options); });
+  }
+
+  std::vector<AllocationId> ExecuteChain(const Chain& chain, const ExecuteOptions& options) override {
+    return WithErrorCodes([&] { return ChainRun(*engine_, chain, options.release_inputs).Run(options.run); });
+  }
+
+  std::vector<MemoryStatistics> GetMemoryStatistics() const override {
+    return WithErrorCodes([&] { return Memory().Statistics(); });
+  }
+
+  size_t Trim() override {
+    const size_t freed = Memory().Trim();
+    Networks().DropIdleHandles();
+    return freed;
   }
 
  private:
-  NetworkId Add(ModelData model, const LoadOptions& options) {
-    std::shared_ptr<const LoadedNetwork> network = Load(environment_, std::move(model), options);
-    const std::scoped_lock lock(mutex_);
-    const auto id = static_cast<NetworkId>(++last_id_);
-    networks_.emplace(id, std::move(network));
-    return id;
+  MemoryManager& Memory() const { return *engine_->environment->memory; }
+  NetworkTable& Networks() const { return engine_->networks; }
+  AllocationTable& Allocations() const { return engine_->allocations; }
+  NetworkTable::Loan Borrow(NetworkId id) const { return {Networks(), Networks().Find(id)}; }
+
+  /// `read(source)` gives the model.
+  template <class Read>
+  NetworkId Add(const LoadOptions& options, const Read& read) {
+    return WithErrorCodes([&] {
+      const RunOptions waiting{.memory_timeout = options.memory_timeout};
+      Claim claim(Memory(), waiting);
+      return Networks().Add(claim.Persist([&] {
+        LoadRoom room(engine_->environment, claim);
+        ModelData model = read(room.Source());
+        return Load(std::move(model), options, room);
+      }));
+    });
   }
 
-  std::shared_ptr<const LoadedNetwork> Find(NetworkId id) const {
-    const std::scoped_lock lock(mutex_);
-    const auto found = networks_.find(id);
-    if (found == networks_.end()) {
-      const auto number = static_cast<uint64_t>(id);
-      Fail(ErrorCode::kInvalidArgument, "network {} {}", number,
-           number >= 1 && number <= last_id_ ? "was unloaded" : "was never loaded by this runtime");
-    }
-    return found->second;
-  }
-
-  /// A run reaches its network through the handle, and so takes no lock.
-  WorkingMemHandle& Own(IWorkingMemHandle& handle) const {
-    auto* own = dynamic_cast<WorkingMemHandle*>(&handle);
-    if (own == nullptr || own->Network().environment != environment_) {
-      Fail(ErrorCode::kInvalidArgument, "the handle was not created by this runtime");
-    }
-    return *own;
-  }
-
-  const std::shared_ptr<const Environment> environment_;
-  mutable std::mutex mutex_;
-  std::map<NetworkId, std::shared_ptr<const LoadedNetwork>> networks_;
-  uint64_t last_id_ = 0;
+  const std::shared_ptr<Engine> engine_;
 };
 
 }  // namespace

@@ -1,47 +1,42 @@
 /// Checks what a caller passes against a network's inputs and outputs.
 #pragma once
 
-#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include <plait/runtime.hpp>
+#include <plait/value_type.hpp>
 
-#include "plan/segment.hpp"
+#include "core/fail.hpp"
 
 namespace plait {
+
+template <class... Args>
+[[noreturn]] void Refuse(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
+  VFail(ErrorCode::kInvalidArgument, pattern, fmt::make_format_args(arguments...));
+}
+
+std::string NamesOf(const std::vector<TensorInfo>& ports);
 
 /// The input or output of this name, or at `position` if the name is empty. `kind` is "input" or "output".
 size_t FindPort(const std::vector<TensorInfo>& ports, std::string_view name, size_t position,
                 std::string_view kind);
 
-/// Whether every size of every input is fixed or bounded.
-bool HasLargestShapes(const std::vector<TensorInfo>& ports);
+/// Throws unless the input takes such a tensor.
+void CheckInput(const TensorInfo& port, DataType type, const Shape& shape);
 
-/// Puts the shapes into `start`, with the fixed or largest shape for each input that is left out.
-void MatchShapes(const std::vector<TensorInfo>& ports, const InputShapes& shapes, Frontier& start);
+/// Whether every size is fixed or bounded.
+bool HasLargestShape(const TensorInfo& port);
+/// Throws, naming a dimension, if it has none.
+Shape LargestShape(const TensorInfo& port);
 
-/// The caller's tensors for one run, in the network's order. No method allocates unless it throws.
-class RunArguments {
- public:
-  explicit RunArguments(const NetworkInfo& info)
-      : info_(info), inputs_(info.inputs.size()), outputs_(info.outputs.size()) {}
+/// Whether some tensor has both types.
+bool MayFeed(const ValueType& given, const ValueType& wanted);
 
-  /// Also puts their shapes into `start`.
-  void MatchInputs(std::span<const TensorView> inputs, Frontier& start);
-  void MatchOutputs(std::span<OutputBuffer> outputs);
-  /// Checks that the buffers hold results of these shapes and overlap nothing, and writes the shapes into
-  /// them.
-  void SetOutputShapes(std::span<const Shape> shapes);
-
-  void CheckApartFrom(std::span<const std::byte> working, bool with_outputs) const;
-
-  std::byte* AddressOf(const Block& block) const;
-
- private:
-  const NetworkInfo& info_;
-  std::vector<const TensorView*> inputs_;
-  std::vector<OutputBuffer*> outputs_;
-};
+/// `kind` and `name` are for the message.
+void CheckAddress(const void* data, size_t bytes, DataType type, std::string_view kind,
+                  std::string_view name);
+/// Throws unless the view's size and address suit its type and shape.
+void CheckView(const TensorView& view, std::string_view kind, std::string_view name);
 
 }  // namespace plait

@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "core/bytes.hpp"
-
 namespace plait {
 
 const void* WeightStore::Pack(const void* constant, std::string_view form, size_t bytes,
@@ -15,21 +13,21 @@ const void* WeightStore::Pack(const void* constant, std::string_view form, size_
   if (bytes == 0) {
     return nullptr;
   }
-  const Space& space = network_.program.spaces[space_];
-  Allocation allocation(*network_.environment->allocator, *space.memory, bytes, MemoryUse::kWeights);
-  if (space_ == kHostSpace) {
-    fill(std::memset(allocation.Data(), 0, bytes));
+  Buffer weights = room_.AllocateWeights(account_, bytes);
+  if (account_.device == nullptr) {
+    fill(std::memset(weights.Data(), 0, bytes));
   } else {
-    const std::shared_ptr<std::byte> staging = AllocateBytes(bytes);
+    const std::shared_ptr<std::byte> staging = room_.AllocateTemporary(bytes);
     fill(staging.get());
     if (context_ == nullptr) {
-      context_ = space.CreateContext();
+      context_ = CreateContext(*account_.device);
     }
-    context_->Upload(allocation.Data(), staging.get(), bytes);
+    context_->Upload(weights.Data(), staging.get(), bytes);
     context_->Wait(context_->Record());
   }
   network_.info.weight_bytes += bytes;
-  return packed_[std::move(key)] = network_.weights.emplace_back(std::move(allocation)).Data();
+  network_.weight_bytes.Add(account_, bytes);
+  return packed_[std::move(key)] = network_.weights.emplace_back(std::move(weights)).Data();
 }
 
 const void* WeightStore::Keep(const GraphValue& constant) {

@@ -12,7 +12,8 @@ namespace plait {
 /// Puts weights into one memory space of a network that is being loaded, each form of each constant once.
 class WeightStore final : public ILoadContext {
  public:
-  WeightStore(LoadedNetwork& network, SpaceId space) : network_(network), space_(space) {}
+  WeightStore(LoadedNetwork& network, Account& account, LoadRoom& room)
+      : network_(network), account_(account), room_(room) {}
 
   const void* Pack(const void* constant, std::string_view form, size_t bytes,
                    const std::function<void(void* packed)>& fill) override;
@@ -23,7 +24,8 @@ class WeightStore final : public ILoadContext {
 
  private:
   LoadedNetwork& network_;
-  SpaceId space_;
+  Account& account_;
+  LoadRoom& room_;
   std::unique_ptr<IContext> context_;
   std::map<std::tuple<const void*, std::string, size_t>, const void*> packed_;
 };

@@ -3,67 +3,80 @@
 #include <algorithm>
 #include <exception>
 
-#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "os/pages.hpp"
 
 namespace plait {
 
 std::span<std::byte> WorkingMemory::Arena(SpaceId space) const {
-  const Allocation& arena = spaces_[space].arena;
+  const Buffer& arena = spaces_[space].arena;
   return space == kHostSpace && buffer_ ? *buffer_ : std::span(arena.Data(), arena.Bytes());
 }
 
-void WorkingMemory::Reserve(std::span<const ArenaSize> sizes, bool keep_contents) {
-  if (buffer_ && sizes[kHostSpace].bytes > buffer_->size()) {
-    Fail(ErrorCode::kOutOfMemory, "the run needs {} bytes of working memory, but the caller's buffer has {}",
-         sizes[kHostSpace].bytes, buffer_->size());
+Amounts WorkingMemory::Missing(std::span<const ArenaSize> sizes) const {
+  Amounts missing;
+  for (SpaceId space = 0; space < sizes.size(); ++space) {
+    if (sizes[space].bytes <= Arena(space).size()) {
+      continue;
+    }
+    if (space == kHostSpace && buffer_) {
+      Fail(ErrorCode::kOutOfMemory,
+           "the run needs {} bytes of working memory, but the caller's buffer has {}", sizes[space].bytes,
+           buffer_->size());
+    }
+    missing.Add(*network_.accounts[space], sizes[space].bytes);
   }
-  // A Loop that grows a little in each round would otherwise move the arena in each.
-  const bool is_midway = keep_contents;
-  // A handle that is prepared for real time stays so, if a larger run finds no memory.
-  keep_contents = keep_contents || is_resident_;
+  return missing;
+}
+
+void WorkingMemory::DropSmaller(std::span<const ArenaSize> sizes) noexcept {
+  for (SpaceId space = 0; space < sizes.size() && !is_resident_; ++space) {
+    if (sizes[space].bytes > Arena(space).size()) {
+      spaces_[space].arena = {};
+      ++version_;
+    }
+  }
+}
+
+void WorkingMemory::Reserve(std::span<const ArenaSize> sizes, Growth growth, Claim& claim) {
   try {
     for (SpaceId space = 0; space < spaces_.size(); ++space) {
-      if (space != kHostSpace && sizes[space].bytes > 0 && spaces_[space].context == nullptr) {
-        spaces_[space].context = network_.program.spaces[space].CreateContext();
+      if (space != kHostSpace && sizes[space].is_space_used && spaces_[space].context == nullptr) {
+        spaces_[space].context = CreateContext(*network_.program.spaces[space].backend);
       }
-      if (const size_t held = Arena(space).size(); sizes[space].bytes > held) {
-        const size_t with_spare = is_midway ? RoundUp(held + held / 4, kMemoryAlignment) : 0;
-        Grow(space, std::max(sizes[space].bytes, with_spare), keep_contents);
+      const size_t bytes = sizes[space].bytes;
+      if (const size_t held = Arena(space).size(); bytes > held) {
+        // A Loop that grows a little in each round would otherwise move the arena, or start again, in each.
+        const size_t wished = growth == Growth::kMidway         ? held + held / 4
+                              : growth == Growth::kAfterRestart ? 2 * bytes
+                                                                : 0;
+        Replace(space, claim.Allocate(*network_.accounts[space], MemoryUse::kWorking, bytes, wished));
       }
     }
   } catch (...) {
-    if (!keep_contents) {
-      const std::optional<std::span<std::byte>> buffer = buffer_;
-      Release();
-      buffer_ = buffer;
+    if (growth != Growth::kMidway && !is_resident_) {
+      Shed();
     }
     throw;
   }
   is_allocated_ = true;
 }
 
-void WorkingMemory::Grow(SpaceId space, size_t bytes, bool keep_contents) {
-  Allocation& arena = spaces_[space].arena;
-  ++version_;
-  if (!keep_contents) {
-    arena = {};
-  }
-  Allocation larger(*network_.environment->allocator, *network_.program.spaces[space].memory, bytes,
-                    MemoryUse::kWorking);
+void WorkingMemory::Replace(SpaceId space, Buffer larger) {
+  Buffer& arena = spaces_[space].arena;
   if (space == kHostSpace) {
     if (is_resident_) {
-      os::TouchForWriting({larger.Data(), bytes});
+      os::TouchForWriting({larger.Data(), larger.Bytes()});
     }
     std::copy_n(arena.Data(), arena.Bytes(), larger.Data());
   } else if (arena.Bytes() > 0) {
     CopyOnDevice(space, arena, larger);
   }
   arena = std::move(larger);
+  ++version_;
 }
 
-void WorkingMemory::CopyOnDevice(SpaceId space, const Allocation& from, const Allocation& to) {
+void WorkingMemory::CopyOnDevice(SpaceId space, const Buffer& from, const Buffer& to) {
   const Shape shape = {static_cast<int64_t>(from.Bytes())};
   const PlannedTensor source = PlannedTensor::Dense(DataType::kUInt8, shape, from.Data());
   const PlannedTensor destination = PlannedTensor::Dense(DataType::kUInt8, shape, to.Data());
@@ -96,15 +109,36 @@ void WorkingMemory::KeepResident() {
   os::TouchForWriting(Arena(kHostSpace));
 }
 
-void WorkingMemory::Release() noexcept {
+void WorkingMemory::Shed() noexcept {
   for (SpaceMemory& space : spaces_) {
     space.context.reset();
     space.arena = {};
   }
-  buffer_.reset();
   ++version_;
-  is_allocated_ = false;
+  is_allocated_ = buffer_.has_value();
+}
+
+void WorkingMemory::Release() noexcept {
+  buffer_.reset();
   is_resident_ = false;
+  Shed();
+}
+
+Amounts WorkingMemory::Held() const {
+  Amounts held;
+  for (SpaceId space = 0; space < spaces_.size(); ++space) {
+    held.Add(*network_.accounts[space], spaces_[space].arena.Bytes());
+  }
+  return held;
+}
+
+uint64_t WorkingMemory::Accounts() const {
+  uint64_t accounts = 0;
+  for (SpaceId space = 0; space < spaces_.size(); ++space) {
+    const bool holds_any = spaces_[space].arena.Bytes() > 0 || spaces_[space].context != nullptr;
+    accounts |= holds_any ? network_.accounts[space]->bit : 0;
+  }
+  return accounts;
 }
 
 size_t WorkingMemory::Bytes() const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "plan/segment.hpp"
+#include "runtime/memory/claim.hpp"
 #include "runtime/network.hpp"
 
 namespace plait {
@@ -13,24 +14,42 @@ namespace plait {
 /// A handle's arena in each memory space, and its context on each device.
 class WorkingMemory {
  public:
+  /// How an arena that is too small is replaced.
+  enum class Growth : uint8_t {
+    kExact,
+    kMidway,        ///< It moves with its contents, and a failure changes nothing.
+    kAfterRestart,  ///< For a run that could not grow midway, and would best not have to again.
+  };
+
   explicit WorkingMemory(const LoadedNetwork& network)
       : network_(network), spaces_(network.program.spaces.size()) {}
 
-  /// Grows the arenas that are too small. With `keep_contents` they move with their contents and a failure
-  /// changes nothing. Without, the old memory goes first, and a failure leaves none.
-  void Reserve(std::span<const ArenaSize> sizes, bool keep_contents);
+  /// The new arenas that these sizes need. Throws if the caller's buffer is too small.
+  Amounts Missing(std::span<const ArenaSize> sizes) const;
+  /// Frees the arenas that are too small, so that they do not count beside their successors.
+  void DropSmaller(std::span<const ArenaSize> sizes) noexcept;
+  /// Takes what is missing from the claim. Unless the contents must be kept, a failure leaves no memory.
+  void Reserve(std::span<const ArenaSize> sizes, Growth growth, Claim& claim);
   void UseBuffer(std::span<std::byte> buffer);
-  /// Faults the host arena in, now and whenever it grows.
+  /// Faults the host arena in, now and whenever it grows, and keeps it whatever fails.
   void KeepResident();
+  /// Gives back all that is not the caller's.
+  void Shed() noexcept;
+  /// Forgets the caller's buffer and KeepResident() too.
   void Release() noexcept;
 
   bool IsAllocated() const { return is_allocated_; }
-  /// Without the caller's buffer.
+  bool IsResident() const { return is_resident_; }
+  // These leave out the caller's buffer.
   size_t Bytes() const;
+  Amounts Held() const;
+  uint64_t Accounts() const;
+
   std::span<std::byte> Arena(SpaceId space) const;
+  bool HasCallersBuffer() const { return buffer_.has_value(); }
   std::span<const std::byte> CallersBuffer() const { return buffer_.value_or(std::span<std::byte>()); }
   IContext* Context(SpaceId space) const { return spaces_[space].context.get(); }
-  /// Changes whenever an arena moves.
+  /// Changes whenever an arena moves or a context goes.
   uint64_t Version() const { return version_; }
 
   /// Waits for all that is queued on any device, and then throws the first error.
@@ -38,12 +57,12 @@ class WorkingMemory {
 
  private:
   struct SpaceMemory {
-    Allocation arena;
+    Buffer arena;
     std::unique_ptr<IContext> context;
   };
 
-  void Grow(SpaceId space, size_t bytes, bool keep_contents);
-  void CopyOnDevice(SpaceId space, const Allocation& from, const Allocation& to);
+  void Replace(SpaceId space, Buffer larger);
+  void CopyOnDevice(SpaceId space, const Buffer& from, const Buffer& to);
 
   const LoadedNetwork& network_;
   std::vector<SpaceMemory> spaces_;

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/engine.hpp"
+#include "runtime/resident_run.hpp"
+
+namespace plait {
+
+/// Steps whose networks and allocations have been looked up, to be run once. A run on allocations is a chain
+/// of one step. Ids that it was to release go back if it is destroyed before it began.
+class ChainRun {
+ public:
+  ChainRun(Engine& engine, const Chain& chain, bool release_inputs);
+  ChainRun(Engine& engine, WorkingMemHandle& handle, const std::vector<Argument>& inputs,
+           bool release_inputs);
+
+  std::vector<AllocationId> Run(const RunOptions& options);
+
+ private:
+  /// An output of a step, as an index into all of them.
+  using ValueId = size_t;
+  using Values = std::vector<std::shared_ptr<Resident>>;
+
+  /// Where an input of a step comes from: an earlier step, or else the caller.
+  struct Source {
+    std::string name;
+    std::optional<ValueId> value;
+    AllocationTable::Found allocation;
+    TensorView view;  ///< If there is no allocation either.
+  };
+  struct Step {
+    std::shared_ptr<NetworkTable::Entry> entry;  ///< Null for the caller's handle.
+    const LoadedNetwork* network = nullptr;
+    std::vector<Source> sources;
+    ValueId first_value = 0;
+  };
+  /// What is known of a tensor before any step runs.
+  struct Known {
+    ValueType type;
+    Account* home = nullptr;  ///< Null if that depends on data.
+  };
+
+  void AddStep(Step step, const std::vector<Argument>& inputs);
+  /// `reader` is the step that reads it, or the count of steps for a result.
+  ValueId FindValue(const StepOutput& output, size_t reader);
+  void SetResults(const std::vector<StepOutput>& results);
+
+  Known KnownOf(const Source& source, std::span<const Known> values) const;
+  /// Throws what can be foreseen of the step's errors, and adds its outputs to the values.
+  void CheckStep(const Step& step, std::vector<Known>& values, Claim& claim);
+  Amounts WeightsBeside(const Step& step) const;
+
+  void RunStep(size_t index, Values& values, Claim& claim);
+  ResidentRun::Input InputOf(const Source& source, size_t step, const Values& values) const;
+  /// Calls `action`, and names the step in its errors if there are several.
+  template <class Action>
+  void InStep(size_t index, const Action& action) const;
+
+  Engine& engine_;
+  WorkingMemHandle* handle_ = nullptr;
+  size_t step_count_;
+  std::optional<AllocationTable::Escrow> escrow_;
+  std::vector<Step> steps_;
+  std::vector<size_t>
+      last_reader_;  ///< For each value, as in FindValue(). One that nothing reads has its own step.
+  std::vector<ValueId> results_;
+};
+
+}  // namespace plait

@@ -1,0 +1,36 @@
+#include "runtime/load_room.hpp"
+
+#include <cstring>
+
+namespace plait {
+
+Buffer LoadRoom::Allocate(Account& account, MemoryUse use, size_t bytes) {
+  const Amounts held = weights_ + Amounts(environment_->memory->Host(), temporary_bytes_);
+  claim_.SetHoldings({.passing = held, .is_in_the_way = !held.IsEmpty()});
+  claim_.Cover({account, bytes});
+  return claim_.Allocate(account, use, bytes);
+}
+
+Buffer LoadRoom::AllocateWeights(Account& account, size_t bytes) {
+  Buffer weights = Allocate(account, MemoryUse::kWeights, bytes);
+  weights_.Add(account, bytes);
+  return weights;
+}
+
+std::shared_ptr<std::byte> LoadRoom::AllocateTemporary(size_t bytes) {
+  if (bytes == 0) {
+    return AllocateBytes(0);
+  }
+  MemoryManager& manager = *environment_->memory;
+  auto buffer = std::make_shared<Buffer>(Allocate(manager.Host(), MemoryUse::kLoading, bytes));
+  if (manager.HasAllocatorHook()) {
+    std::memset(buffer->Data(), 0, bytes);
+  }
+  temporary_bytes_ += bytes;
+  return {buffer->Data(), [this, buffer](std::byte* /*data*/) mutable {
+            temporary_bytes_ -= buffer->Bytes();
+            buffer.reset();
+          }};
+}
+
+}  // namespace plait

@@ -1,0 +1,120 @@
+#include "runtime/memory/account.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/fail.hpp"
+#include "plan/program.hpp"
+#include "runtime/memory/manager.hpp"
+
+namespace plait {
+namespace {
+
+static_assert(HeadingOf(MemoryUse::kLoading) == Heading::kLoading);
+
+constexpr std::array kPurposes = {"weights", "a working-memory handle", "state", "an allocation",
+                                  "loading a model"};
+
+}  // namespace
+
+void Account::Write(void* address, const void* host, size_t bytes) const {
+  if (device != nullptr && bytes > 0) {
+    const std::unique_ptr<IContext> context = CreateContext(*device);
+    context->Upload(address, host, bytes);
+    context->Wait(context->Record());
+  } else if (bytes > 0) {
+    std::memcpy(address, host, bytes);
+  }
+}
+
+void Account::Read(void* host, const void* address, size_t bytes) const {
+  if (device != nullptr && bytes > 0) {
+    const std::unique_ptr<IContext> context = CreateContext(*device);
+    context->Download(host, address, bytes);
+    context->Wait(context->Record());
+  } else if (bytes > 0) {
+    std::memcpy(host, address, bytes);
+  }
+}
+
+void Amounts::Add(Account& account, size_t bytes) {
+  if (const auto found = std::ranges::find(entries_, &account, &Entry::first); found != entries_.end()) {
+    found->second += std::min(bytes, SIZE_MAX - found->second);
+  } else if (bytes > 0) {
+    entries_.emplace_back(&account, bytes);
+  }
+}
+
+Amounts& Amounts::operator+=(const Amounts& other) {
+  for (const auto& [account, bytes] : other) {
+    Add(*account, bytes);
+  }
+  return *this;
+}
+
+size_t Amounts::Of(const Account& account) const {
+  const auto found = std::ranges::find(entries_, &account, &Entry::first);
+  return found != entries_.end() ? found->second : 0;
+}
+
+Charge::Charge(Account& account, Heading heading, size_t bytes)
+    : account_(&account), heading_(heading), bytes_(bytes) {
+  const size_t used = account.used += bytes;
+  account.Under(heading) += bytes;
+  size_t peak = account.peak;
+  while (peak < used && !account.peak.compare_exchange_weak(peak, used)) {
+  }
+}
+
+Charge& Charge::operator=(Charge&& other) noexcept {
+  ShrinkTo(0);
+  account_ = std::exchange(other.account_, nullptr);
+  heading_ = other.heading_;
+  bytes_ = std::exchange(other.bytes_, 0);
+  return *this;
+}
+
+void Charge::MoveFrom(Charge& other, size_t bytes) noexcept {
+  account_->Under(other.heading_) -= bytes;
+  account_->Under(heading_) += bytes;
+  other.bytes_ -= bytes;
+  bytes_ += bytes;
+}
+
+void Charge::ShrinkTo(size_t bytes) noexcept {
+  if (bytes < bytes_) {
+    const size_t returned = std::exchange(bytes_, bytes) - bytes;
+    account_->Under(heading_) -= returned;
+    account_->used -= returned;
+    account_->manager.Wake();
+  }
+}
+
+Buffer::Buffer(Charge charge, MemoryUse use) : charge_(std::move(charge)), use_(use) {
+  Account& account = *GetAccount();
+  while (Bytes() > 0 && data_ == nullptr) {
+    data_ = static_cast<std::byte*>(account.manager.GetAllocator().Allocate(account.space, Bytes(), use));
+    // A device can be full without a budget, as other processes share it.
+    if (data_ == nullptr && (account.device == nullptr || !account.manager.Evict(account))) {
+      Fail(ErrorCode::kOutOfMemory, "could not allocate {} bytes of {} memory for {}", Bytes(),
+           account.space.Name(), kPurposes.at(static_cast<size_t>(use)));
+    }
+  }
+}
+
+Buffer& Buffer::operator=(Buffer&& other) noexcept {
+  Free();
+  use_ = other.use_;
+  data_ = std::exchange(other.data_, nullptr);
+  charge_ = std::move(other.charge_);
+  return *this;
+}
+
+void Buffer::Free() noexcept {
+  if (data_ != nullptr) {
+    Account& account = *GetAccount();
+    account.manager.GetAllocator().Free(account.space, std::exchange(data_, nullptr), Bytes(), use_);
+  }
+}
+
+}  // namespace plait

@@ -1,0 +1,268 @@
+#include "runtime/memory/manager.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "runtime/memory/resident.hpp"
+#include "runtime/memory/tenancy.hpp"
+
+namespace plait {
+
+namespace {
+
+/// The accounts whose lines a demand joins. What is pinned on a device takes room from whoever would swap it
+/// out; what is pinned on the host does not.
+uint64_t LinesOf(const Demand& demand) {
+  uint64_t accounts = 0;
+  for (const auto& [account, bytes] : demand.bytes) {
+    accounts |= account->bit;
+  }
+  for (const auto& [account, bytes] : demand.set != nullptr ? demand.set->Bytes() : Amounts()) {
+    accounts |= account->budget && account->device != nullptr ? account->bit : 0;
+  }
+  return accounts;
+}
+
+}  // namespace
+
+/// A call's place in line, for as long as this lives. Made and destroyed under the lock.
+struct MemoryManager::Waiter {
+  Waiter(MemoryManager& owner, const Demand& wanted, Place joins_at)
+      : manager(owner), demand(wanted), place(joins_at), accounts(LinesOf(wanted)) {
+    manager.line_.insert(place == Place::kFront ? manager.line_.begin() : manager.line_.end(), this);
+    manager.has_line_ = true;
+    for (Account& account : manager.accounts_) {
+      account.waiting += WaitsFor(account) ? 1 : 0;
+    }
+  }
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+  ~Waiter() {
+    for (Account& account : manager.accounts_) {
+      account.waiting -= WaitsFor(account) ? 1 : 0;
+    }
+    manager.line_.remove(this);
+    manager.has_line_ = !manager.line_.empty();
+    manager.Wake();
+  }
+
+  bool WaitsFor(const Account& account) const { return (accounts & account.bit) != 0; }
+
+  MemoryManager& manager;
+  const Demand& demand;
+  Place place;
+  uint64_t accounts;
+  std::condition_variable_any wake;
+  bool is_woken = false;
+};
+
+MemoryManager::MemoryManager(const RuntimeOptions& options,
+                             const std::vector<std::shared_ptr<const IBackend>>& backends)
+    : allocator_(options.allocator != nullptr ? options.allocator : std::make_shared<Allocator>()),
+      has_allocator_hook_(options.allocator != nullptr),
+      default_timeout_(options.memory_timeout) {
+  accounts_.emplace_back(*this, 1, "cpu", host_, nullptr);
+  for (const auto& backend : backends) {
+    if (backend->Memory() != nullptr) {
+      const uint64_t bit = accounts_.back().bit << 1;
+      if (bit == 0) {
+        Fail(ErrorCode::kInvalidArgument, "a runtime can have at most 63 backends with memory of their own");
+      }
+      accounts_.emplace_back(*this, bit, backend->Id(), *backend->Memory(), backend);
+    }
+    account_of_[backend->Id()] = backend->Memory() != nullptr ? &accounts_.back() : &Host();
+  }
+  SetBudgets(options.budgets);
+  can_run_short_ = accounts_.size() > 1 || Host().budget;
+}
+
+void MemoryManager::SetBudgets(const std::map<BackendId, size_t>& budgets) {
+  for (const auto& [backend, bytes] : budgets) {
+    Account& account = AccountOf(backend);
+    if (account.budget) {
+      Fail(ErrorCode::kInvalidArgument, "backend {} works in the host's memory, which has a budget already",
+           Quote(backend));
+    }
+    account.budget = bytes;
+  }
+}
+
+Account& MemoryManager::AccountOf(const BackendId& backend) {
+  const auto found = account_of_.find(backend);
+  if (found == account_of_.end()) {
+    Fail(ErrorCode::kInvalidArgument, "there is no backend {}; there are: {}", Quote(backend),
+         Join(account_of_, [](const auto& known) { return known.first; }));
+  }
+  return *found->second;
+}
+
+bool MemoryManager::HasLine(uint64_t accounts) const {
+  const auto has_line = [&](const Account& account) {
+    return (account.bit & accounts) != 0 && account.waiting > 0;
+  };
+  return has_line_ && std::ranges::any_of(accounts_, has_line);
+}
+
+Amounts MemoryManager::RoomFor(const Demand& demand) {
+  return demand.set != nullptr ? demand.bytes + demand.set->SwappedBytes() : demand.bytes;
+}
+
+bool MemoryManager::TryGrant(const Demand& demand, bool may_pass, std::vector<Charge>& credit) {
+  const std::scoped_lock lock(mutex_);
+  return (may_pass || !HasLine(LinesOf(demand))) && MakeRoomAndBook(demand, credit);
+}
+
+bool MemoryManager::Grant(const Demand& demand, Place place, const RunOptions& options,
+                          Clock::time_point gives_up_at, std::vector<Charge>& credit) {
+  std::unique_lock lock(mutex_);
+  if (place == Place::kFront && !line_.empty() && line_.front()->place == Place::kFront) {
+    return false;
+  }
+  Waiter waiter(*this, demand, place);
+  for (bool has_waited = false; !IsServed(waiter) || !MakeRoomAndBook(demand, credit); has_waited = true) {
+    RunContext(options).CheckInterrupt();
+    if (Clock::now() >= gives_up_at) {
+      GiveUp(waiter);
+    }
+    for (Account& account : accounts_) {
+      account.waits += !has_waited && waiter.WaitsFor(account) ? 1 : 0;
+    }
+    waiter.wake.wait_until(lock, options.stop, std::min(gives_up_at, options.deadline),
+                           [&] { return std::exchange(waiter.is_woken, false); });
+  }
+  return true;
+}
+
+void MemoryManager::GiveUp(const Waiter& waiter) {
+  const Amounts need = RoomFor(waiter.demand);
+  Account* busiest = &Host();
+  for (Account& account : accounts_) {
+    const bool is_better = !waiter.WaitsFor(*busiest) || need.Of(account) > account.Room();
+    busiest = waiter.WaitsFor(account) && is_better ? &account : busiest;
+  }
+  ++busiest->refusals;
+  Fail(ErrorCode::kBudgetBusy,
+       "no room came in time for {} bytes of {} memory: {} of its budget of {} are in use{}",
+       need.Of(*busiest), busiest->id, busiest->used.load(), busiest->budget.value_or(SIZE_MAX),
+       IsServed(waiter) ? "" : ", and earlier calls wait for it");
+}
+
+Charge MemoryManager::GrantSpare(Account& account, size_t bytes) {
+  std::unique_lock lock(mutex_, std::defer_lock);
+  if (account.budget) {
+    lock.lock();
+  }
+  return {account, Heading::kGranted, std::min(bytes, account.Room())};
+}
+
+bool MemoryManager::MakeRoomAndBook(const Demand& demand, std::vector<Charge>& credit) {
+  const Amounts need = RoomFor(demand);
+  const auto is_short = [](const Amounts::Entry& entry) { return entry.second > entry.first->Room(); };
+  for (auto lacking = need.begin();
+       (lacking = std::find_if(need.begin(), need.end(), is_short)) != need.end();) {
+    if (!ReclaimOldestHandle(*lacking->first) && !SwapOutOldest(*lacking->first, demand)) {
+      return false;
+    }
+  }
+  for (const auto& [account, bytes] : demand.bytes) {
+    credit.emplace_back(*account, Heading::kGranted, bytes);
+  }
+  if (demand.set != nullptr) {
+    demand.set->PinAtHome();
+  }
+  return true;
+}
+
+bool MemoryManager::ReclaimOldestHandle(Account& account) {
+  Tenancy* oldest = nullptr;
+  do {
+    oldest = nullptr;
+    for (Tenancy* tenant : tenants_) {
+      if (tenant->Offers(account) &&
+          (oldest == nullptr || tenant->left_at_.load() < oldest->left_at_.load())) {
+        oldest = tenant;
+      }
+    }
+  } while (oldest != nullptr && !oldest->TryReclaim(account));
+  return oldest != nullptr;
+}
+
+bool MemoryManager::SwapOutOldest(Account& device, const Demand& demand) {
+  for (Resident* resident : residents_) {
+    if (&resident->Home() != &device || !resident->IsAtHome() || resident->pins_ > 0 ||
+        (demand.set != nullptr && demand.set->Contains(*resident))) {
+      continue;
+    }
+    const size_t needed = resident->Bytes() + demand.bytes.Of(Host());
+    while (needed > Host().Room() && ReclaimOldestHandle(Host())) {
+    }
+    if (needed <= Host().Room()) {
+      resident->MoveTo(Host());
+      return true;
+    }
+  }
+  return false;
+}
+
+bool MemoryManager::Evict(Account& account) {
+  const std::scoped_lock lock(mutex_);
+  return ReclaimOldestHandle(account) || SwapOutOldest(account, {});
+}
+
+bool MemoryManager::IsServed(const Waiter& waiter) const {
+  const auto is_before_it = [&](const Waiter* other) {
+    return other == &waiter || waiter.place == Place::kLast || (other->accounts & waiter.accounts) != 0;
+  };
+  return *std::ranges::find_if(line_, is_before_it) == &waiter;
+}
+
+void MemoryManager::Wake() noexcept {
+  if (!has_line_) {
+    return;
+  }
+  const std::scoped_lock lock(mutex_);
+  for (Waiter* waiter : line_) {
+    if (IsServed(*waiter) && !std::exchange(waiter->is_woken, true)) {
+      waiter->wake.notify_one();
+    }
+  }
+}
+
+size_t MemoryManager::Trim() {
+  const std::scoped_lock lock(mutex_);
+  size_t freed = 0;
+  for (Tenancy* tenant : tenants_) {
+    for (Account& account : accounts_) {
+      while (tenant->Offers(account)) {
+        freed += tenant->TryReclaim(account).value_or(0);
+      }
+    }
+  }
+  return freed;
+}
+
+std::vector<MemoryStatistics> MemoryManager::Statistics() {
+  std::vector<MemoryStatistics> all;
+  for (Account& account : accounts_) {
+    all.push_back({.backend = account.id,
+                   .budget = account.budget,
+                   .used_bytes = account.used,
+                   .weight_bytes = account.Under(Heading::kWeights),
+                   .loading_bytes = account.Under(Heading::kLoading),
+                   .working_bytes = account.Under(Heading::kWorking),
+                   .plan_bytes = account.Under(Heading::kPlans),
+                   .state_bytes = account.Under(Heading::kState),
+                   .allocation_bytes = account.Under(Heading::kAllocation),
+                   .peak_bytes = account.peak,
+                   .pinned_bytes = account.pinned,
+                   .waiting = account.waiting,
+                   .waits = account.waits,
+                   .refusals = account.refusals,
+                   .reclaims = account.reclaims,
+                   .swaps_out = account.swaps_out,
+                   .swaps_in = account.swaps_in});
+  }
+  return all;
+}
+
+}  // namespace plait

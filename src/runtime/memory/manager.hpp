@@ -1,0 +1,105 @@
+/// Keeps a runtime inside its budgets. docs/architecture.md says why its waits cannot deadlock.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <plait/runtime.hpp>
+
+#include "core/host_memory.hpp"
+#include "runtime/memory/account.hpp"
+
+namespace plait {
+
+class Resident;
+class Tenancy;
+class WorkingSet;
+
+/// Memory that a call asks for, all or nothing.
+struct Demand {
+  Amounts bytes;              ///< In accounts that have a budget.
+  WorkingSet* set = nullptr;  ///< To be pinned and swapped in at the same moment.
+};
+
+class MemoryManager {
+ public:
+  /// Where a call joins the line.
+  enum class Place : uint8_t {
+    kBack,   ///< It is served once no earlier call waits for the same memory.
+    kFront,  ///< For a call that holds memory which others wait for. Only one at a time gets this place.
+    kLast,   ///< For a call that was denied the front. It is served once no earlier call waits at all.
+  };
+
+  MemoryManager(const RuntimeOptions& options, const std::vector<std::shared_ptr<const IBackend>>& backends);
+
+  Account& Host() { return accounts_.front(); }
+  /// Throws if there is no such backend.
+  Account& AccountOf(const BackendId& backend);
+  Allocator& GetAllocator() const { return *allocator_; }
+  bool HasAllocatorHook() const { return has_allocator_hook_; }
+  Clock::duration DefaultTimeout() const { return default_timeout_; }
+  /// Whether memory may ever be reclaimed other than by Trim().
+  bool CanRunShort() const { return can_run_short_; }
+
+  /// Whether a call waits for any of these accounts. It takes no lock.
+  bool HasLine(uint64_t accounts) const;
+
+  /// Reclaims what it must, and adds the charges to `credit`. False if there is no room now, or if others are
+  /// in line for the same memory and the call may not pass them.
+  bool TryGrant(const Demand& demand, bool may_pass, std::vector<Charge>& credit);
+  /// The same, but waits in line. False only if the front was asked for and is taken. Throws at
+  /// `gives_up_at`, or when the options interrupt it.
+  bool Grant(const Demand& demand, Place place, const RunOptions& options, Clock::time_point gives_up_at,
+             std::vector<Charge>& credit);
+  /// As much of `bytes` as is free now.
+  Charge GrantSpare(Account& account, size_t bytes);
+
+  /// Makes some room in the account. False if nothing there is idle.
+  bool Evict(Account& account);
+  /// Call after memory has become free or reclaimable.
+  void Wake() noexcept;
+
+  size_t Trim();
+  std::vector<MemoryStatistics> Statistics();
+
+ private:
+  friend class Resident;
+  friend class Tenancy;
+  friend class WorkingSet;
+
+  struct Waiter;
+
+  void SetBudgets(const std::map<BackendId, size_t>& budgets);
+
+  // Under the lock.
+  static Amounts RoomFor(const Demand& demand);
+  bool MakeRoomAndBook(const Demand& demand, std::vector<Charge>& credit);
+  bool ReclaimOldestHandle(Account& account);
+  bool SwapOutOldest(Account& device, const Demand& demand);
+  bool IsServed(const Waiter& waiter) const;
+  [[noreturn]] void GiveUp(const Waiter& waiter);
+
+  HostMemory host_;
+  std::shared_ptr<Allocator> allocator_;
+  bool has_allocator_hook_;
+  Clock::duration default_timeout_;
+  std::deque<Account> accounts_;
+  std::map<BackendId, Account*> account_of_;
+  bool can_run_short_ = false;
+
+  /// Reclaiming happens under it, so that no call sees memory that is on its way out. It is recursive because
+  /// what is reclaimed returns its charges as it would at any other time.
+  std::recursive_mutex mutex_;
+  std::list<Tenancy*> tenants_;
+  std::list<Resident*> residents_;  ///< Those of devices, the least recently used first.
+  std::list<Waiter*> line_;
+  std::atomic<bool> has_line_ = false;
+};
+
+}  // namespace plait

@@ -1,0 +1,95 @@
+#include "runtime/resident_run.hpp"
+
+#include <algorithm>
+
+#include "runtime/signature.hpp"
+
+namespace plait {
+
+ResidentRun::ResidentRun(const LoadedNetwork& network, std::vector<Input> inputs,
+                         std::function<void()> on_begin)
+    : network_(network), inputs_(std::move(inputs)), on_begin_(std::move(on_begin)) {
+  for (const Input& input : inputs_) {
+    if (input.tensor != nullptr) {
+      pins_.Add(*input.tensor);
+    }
+  }
+}
+
+void ResidentRun::Match(RunArguments& arguments, std::span<const std::byte> working) {
+  std::vector<TensorView> views(inputs_.size());
+  std::ranges::transform(inputs_, views.begin(), &Input::view);
+  ports_ = arguments.MatchNames(views);
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    const auto& [view, tensor, is_given_up] = inputs_[index];
+    const TensorInfo& port = network_.info.inputs[ports_[index]];
+    CheckInput(port, view.type, view.shape);
+    if (tensor == nullptr) {
+      CheckView(view, "input", port.name);
+    }
+    const SpaceId space = tensor != nullptr ? network_.SpaceOf(tensor->Home()).value() : kHostSpace;
+    arguments.SetInput(ports_[index], view.type, view.shape, space, view.data);
+  }
+  arguments.SetOutputsStay(true);
+  arguments.CheckApartFrom(working, /*with_buffers=*/false);
+}
+
+Amounts ResidentRun::Expect(const Segment& last, RunArguments& arguments) {
+  outputs_ = std::vector<Output>(last.outputs.size());
+  Amounts needed;
+  for (const size_t port : arguments.OpenOutputs()) {
+    Output& output = outputs_[port];
+    output.shape = last.outputs[port].shape;
+    for (const Donation& donation : last.donations) {
+      const auto given = static_cast<size_t>(std::ranges::find(ports_, donation.input) - ports_.begin());
+      if (donation.output == port && given < inputs_.size() && inputs_[given].is_given_up &&
+          std::ranges::count(outputs_, &inputs_[given], &Output::donor) == 0) {
+        output.donor = &inputs_[given];
+        break;
+      }
+    }
+    if (output.donor == nullptr) {
+      needed.Add(*network_.accounts[last.outputs[port].space],
+                 ByteSize(network_.info.outputs[port].type.element, output.shape));
+    }
+  }
+  return needed;
+}
+
+void ResidentRun::SetOutputs(const Segment& last, RunArguments& arguments, Claim& claim) {
+  for (const size_t port : arguments.OpenOutputs()) {
+    Output& output = outputs_[port];
+    if (output.donor == nullptr) {
+      output.buffer = claim.Allocate(*network_.accounts[last.outputs[port].space], MemoryUse::kAllocation,
+                                     ByteSize(network_.info.outputs[port].type.element, output.shape));
+    }
+    arguments.SetOutputAddress(port,
+                               output.donor != nullptr ? output.donor->tensor->Data() : output.buffer.Data());
+  }
+}
+
+void ResidentRun::Begin(RunArguments& arguments) {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    if (inputs_[index].tensor != nullptr) {
+      arguments.SetInputAddress(ports_[index], inputs_[index].tensor->Data());
+    }
+  }
+  on_begin_();
+}
+
+std::vector<std::shared_ptr<Resident>> ResidentRun::TakeResults() {
+  std::vector<std::shared_ptr<Resident>> results(outputs_.size());
+  for (size_t port = 0; port < outputs_.size(); ++port) {
+    Output& output = outputs_[port];
+    const DataType type = network_.info.outputs[port].type.element;
+    if (output.donor != nullptr) {
+      results[port] = output.donor->tensor;
+      results[port]->Become(type, output.shape);
+    } else if (output.buffer.GetAccount() != nullptr) {
+      results[port] = std::make_shared<Resident>(type, output.shape, std::move(output.buffer));
+    }
+  }
+  return results;
+}
+
+}  // namespace plait

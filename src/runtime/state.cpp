@@ -1,0 +1,259 @@
+#include "runtime/state.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "formats/state_file.hpp"
+#include "os/pages.hpp"
+#include "runtime/signature.hpp"
+
+namespace plait {
+namespace {
+
+using ShapeAndElements = std::pair<const Shape&, const void*>;
+
+size_t FindNamed(const std::vector<TensorInfo>& ports, std::string_view name, std::string_view kind) {
+  if (name.empty()) {
+    Refuse("state needs the name of its {}; the {}s are {}", kind, kind, NamesOf(ports));
+  }
+  return FindPort(ports, name, 0, kind);
+}
+
+}  // namespace
+
+State::Slot State::CheckBinding(const StateBinding& binding) const {
+  Slot slot{FindNamed(network_->info.inputs, binding.input, "input"),
+            FindNamed(network_->info.outputs, binding.output, "output")};
+  for (const Slot& other : slots_) {
+    if (other.input == slot.input || other.output == slot.output) {
+      Refuse("{} is bound twice", Quote(other.input == slot.input ? binding.input : binding.output));
+    }
+  }
+  const TensorInfo& port = PortOf(slot);
+  if (const ValueType& given = network_->info.outputs[slot.output].type; !MayFeed(given, port.type)) {
+    Refuse("output {} is {}, so it cannot be the state of input {}, which is {}", Quote(binding.output),
+           ToString(given), Quote(port.name), ToString(port.type));
+  }
+  if (binding.value) {
+    CheckView(*binding.value, "the first value of", port.name);
+  }
+  const std::optional<Shape> shape = binding.value   ? binding.value->shape
+                                     : binding.shape ? binding.shape
+                                                     : port.type.StaticShape();
+  if (!shape) {
+    Refuse("input {} is {}, so its state needs a first shape or a first value", Quote(port.name),
+           ToString(port.type));
+  }
+  if (binding.shape && *binding.shape != *shape) {
+    Refuse("the first value of {} is {}, but its first shape is {}", Quote(port.name), ToString(*shape),
+           ToString(*binding.shape));
+  }
+  CheckInput(port, binding.value ? binding.value->type : port.type.element, *shape);
+  slot.first.shape = *shape;
+  return slot;
+}
+
+State State::Bind(const LoadedNetwork& network, const std::vector<StateBinding>& bindings, const Room& room) {
+  State state(network);
+  Account& host = *network.accounts[kHostSpace];
+  Amounts needed;
+  for (const StateBinding& binding : bindings) {
+    const Slot& slot = state.slots_.emplace_back(state.CheckBinding(binding));
+    needed.Add(host, state.BytesOf(slot, slot.first.shape));
+    needed.Add(host, binding.value ? binding.value->byte_size : 0);
+  }
+  room.claim.SetHoldings({.lasting = network.weight_bytes});
+  room.claim.Cover(needed, room.let_go);
+  for (size_t index = 0; index < bindings.size(); ++index) {
+    if (const std::optional<TensorView>& value = bindings[index].value) {
+      Buffer& first = state.slots_[index].first.buffer =
+          room.claim.Allocate(host, MemoryUse::kState, value->byte_size);
+      host.Write(first.Data(), value->data, value->byte_size);
+    }
+  }
+  state.Reset(room);
+  return state;
+}
+
+Amounts State::Held() const {
+  Amounts held;
+  for (const Slot& slot : slots_) {
+    for (const Value* value : {&slot.first, &slot.current, &slot.spare}) {
+      if (value->buffer.Bytes() > 0) {
+        held.Add(*value->buffer.GetAccount(), value->buffer.Bytes());
+      }
+    }
+  }
+  return held;
+}
+
+size_t State::Bytes() const {
+  size_t bytes = 0;
+  for (const Slot& slot : slots_) {
+    bytes += slot.first.buffer.Bytes() + slot.current.buffer.Bytes() + slot.spare.buffer.Bytes();
+  }
+  return bytes;
+}
+
+void State::Declare(RunArguments& arguments) const {
+  std::vector<size_t> inputs;
+  std::vector<size_t> outputs;
+  for (const Slot& slot : slots_) {
+    inputs.push_back(slot.input);
+    outputs.push_back(slot.output);
+  }
+  arguments.SetBound(inputs, outputs);
+}
+
+void State::SetInputs(RunArguments& arguments) const {
+  for (const Slot& slot : slots_) {
+    const Value& value = slot.current;
+    arguments.SetInput(slot.input, PortOf(slot).type.element, value.shape,
+                       network_->SpaceOf(*value.buffer.GetAccount()).value(), value.buffer.Data());
+  }
+}
+
+void State::Expect(Slot& slot, const Shape& shape, Account& account, Amounts& missing) const {
+  const size_t bytes = BytesOf(slot, shape);
+  slot.spare.shape = shape;
+  if (slot.spare.buffer.GetAccount() != &account || slot.spare.buffer.Bytes() < bytes) {
+    slot.spare.buffer = {};
+    missing.Add(account, bytes);
+  }
+}
+
+void State::Provide(Slot& slot, Account& account, Claim& claim) const {
+  if (slot.spare.buffer.GetAccount() == nullptr) {
+    const size_t bytes = BytesOf(slot, slot.spare.shape);
+    // What has grown will grow again, as a key-value cache does with each token.
+    const bool grows =
+        slot.current.buffer.GetAccount() != nullptr && bytes > BytesOf(slot, slot.current.shape);
+    slot.spare.buffer = claim.Allocate(account, MemoryUse::kState, bytes, grows ? bytes + bytes / 4 : 0);
+  }
+}
+
+Amounts State::Expect(const Segment& last) {
+  Amounts missing;
+  for (Slot& slot : slots_) {
+    const PlannedOutput& next = last.outputs[slot.output];
+    try {
+      CheckInput(PortOf(slot), PortOf(slot).type.element, next.shape);
+    } catch (const Error& error) {
+      Rethrow(error,
+              Format("output {} cannot become the state", Quote(network_->info.outputs[slot.output].name)));
+    }
+    Expect(slot, next.shape, *network_->accounts[next.space], missing);
+  }
+  return missing;
+}
+
+void State::SetOutputs(const Segment& last, RunArguments& arguments, Claim& claim) {
+  for (Slot& slot : slots_) {
+    Provide(slot, *network_->accounts[last.outputs[slot.output].space], claim);
+    arguments.SetOutputAddress(slot.output, slot.spare.buffer.Data());
+  }
+}
+
+void State::Advance() noexcept {
+  for (Slot& slot : slots_) {
+    std::swap(slot.current, slot.spare);
+  }
+}
+
+void State::CheckSteady(const Segment& last) const {
+  for (const Slot& slot : slots_) {
+    const Shape& planned = last.entry.values[slot.input].tensor.shape;
+    for (const Shape* shape : {&slot.current.shape, &planned, &last.outputs[slot.output].shape}) {
+      if (*shape != slot.first.shape) {
+        Fail(ErrorCode::kUnsupported,
+             "cannot prepare for real time: the state of {} changes its shape, from {} to {}",
+             Quote(PortOf(slot).name), ToString(slot.first.shape), ToString(*shape));
+      }
+    }
+  }
+}
+
+void State::TouchPages() const {
+  for (const Slot& slot : slots_) {
+    for (const Value* value : {&slot.first, &slot.current, &slot.spare}) {
+      if (value->buffer.GetAccount() == network_->accounts[kHostSpace]) {
+        os::TouchForWriting({value->buffer.Data(), value->buffer.Bytes()});
+      }
+    }
+  }
+}
+
+template <class ValueOf>
+void State::Assign(const ValueOf& value_of, const Room& room) {
+  Account& host = *network_->accounts[kHostSpace];
+  Amounts missing;
+  for (Slot& slot : slots_) {
+    Expect(slot, value_of(slot).first, host, missing);
+  }
+  if (!missing.IsEmpty()) {
+    room.claim.SetHoldings({.lasting = network_->weight_bytes + Held()});
+    room.claim.Cover(missing, room.let_go);
+  }
+  for (Slot& slot : slots_) {
+    Provide(slot, host, room.claim);
+    const size_t bytes = BytesOf(slot, slot.spare.shape);
+    if (const void* elements = value_of(slot).second) {
+      host.Write(slot.spare.buffer.Data(), elements, bytes);
+    } else {
+      std::fill_n(slot.spare.buffer.Data(), bytes, std::byte{0});
+    }
+  }
+  Advance();
+}
+
+void State::Reset(const Room& room) {
+  Assign([](const Slot& slot) { return ShapeAndElements(slot.first.shape, slot.first.buffer.Data()); }, room);
+}
+
+Tensor State::Read(const Slot& slot) const {
+  Tensor copy(PortOf(slot).name, PortOf(slot).type.element, slot.current.shape);
+  slot.current.buffer.GetAccount()->Read(copy.Data(), slot.current.buffer.Data(), copy.Bytes());
+  return copy;
+}
+
+Tensor State::Read(std::string_view input) const {
+  const auto slot = std::ranges::find(slots_, FindNamed(network_->info.inputs, input, "input"), &Slot::input);
+  if (slot == slots_.end()) {
+    Refuse("input {} is not bound to state", Quote(input));
+  }
+  return Read(*slot);
+}
+
+std::vector<std::byte> State::Save() const {
+  std::vector<Tensor> copies;
+  std::vector<TensorView> views;
+  copies.reserve(slots_.size());
+  for (const Slot& slot : slots_) {
+    const Buffer& buffer = slot.current.buffer;
+    const void* data =
+        buffer.GetAccount()->device != nullptr ? copies.emplace_back(Read(slot)).Data() : buffer.Data();
+    views.push_back({PortOf(slot).name, PortOf(slot).type.element, slot.current.shape, data,
+                     BytesOf(slot, slot.current.shape)});
+  }
+  return WriteState(network_->identity, views);
+}
+
+void State::Restore(std::span<const std::byte> saved, const Room& room) {
+  const std::vector<Tensor> tensors = plait::ReadState(network_->identity, saved);
+  const auto find = [&](const Slot& slot) {
+    return std::ranges::find(tensors, PortOf(slot).name, &Tensor::Name);
+  };
+  if (tensors.size() != slots_.size() ||
+      std::ranges::any_of(slots_, [&](const Slot& slot) { return find(slot) == tensors.end(); })) {
+    Refuse("the saved state is for the inputs [{}], but the handle has bound [{}]",
+           Join(tensors, [](const Tensor& tensor) { return Quote(tensor.Name()); }),
+           Join(slots_, [&](const Slot& slot) { return Quote(PortOf(slot).name); }));
+  }
+  for (const Slot& slot : slots_) {
+    CheckInput(PortOf(slot), find(slot)->Type(), find(slot)->GetShape());
+  }
+  Assign([&](const Slot& slot) { return ShapeAndElements(find(slot)->GetShape(), find(slot)->Data()); },
+         room);
+}
+
+}  // namespace plait

@@ -1,0 +1,183 @@
+/// Turns requests into jobs for a scheduler.
+#include "runtime/threads/threadpool.hpp"
+
+#include "runtime/chain.hpp"
+#include "runtime/signature.hpp"
+#include "runtime/threads/scheduler.hpp"
+
+namespace plait {
+namespace {
+
+class TensorWork final : public IWork {
+ public:
+  TensorWork(std::shared_ptr<Engine> engine, Request& request)
+      : engine_(std::move(engine)), inputs_(std::move(request.inputs)), outputs_(request.outputs) {
+    if (request.handle == nullptr) {
+      entry_ = engine_->networks.Find(request.network);
+    } else {
+      handle_ = &engine_->Own(*request.handle);
+      if (request.network != NetworkId() && request.network != handle_->GetNetworkId()) {
+        Refuse("the request's handle is not one of its network");
+      }
+    }
+    names_.reserve(inputs_.size());
+    for (TensorView& input : inputs_) {
+      input.name = names_.emplace_back(input.name);
+    }
+  }
+
+  void Run(const RunOptions& options, Answer& answer) override {
+    std::optional<NetworkTable::Loan> loan;
+    WorkingMemHandle& handle = handle_ != nullptr ? *handle_ : *loan.emplace(engine_->networks, entry_);
+    if (outputs_.empty()) {
+      answer.outputs = handle.Execute(inputs_, options);
+    } else {
+      handle.Execute(inputs_, outputs_, options);
+    }
+  }
+
+ private:
+  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<NetworkTable::Entry> entry_;
+  WorkingMemHandle* handle_ = nullptr;
+  std::vector<std::string> names_;
+  std::vector<TensorView> inputs_;
+  std::span<OutputBuffer> outputs_;
+};
+
+class ChainWork final : public IWork {
+ public:
+  ChainWork(std::shared_ptr<Engine> engine, const Request& request)
+      : engine_(std::move(engine)), chain_(*engine_, *request.chain, request.release_inputs) {}
+
+  void Run(const RunOptions& options, Answer& answer) override { answer.allocations = chain_.Run(options); }
+
+ private:
+  std::shared_ptr<Engine> engine_;
+  ChainRun chain_;
+};
+
+class Promise final : public IAsyncExecutionCallback {
+ public:
+  void Notify(Answer answer) override { promise.set_value(std::move(answer)); }
+
+  std::promise<Answer> promise;
+};
+
+void Cancel(ScheduledJob& job) {
+  job.stop.request_stop();
+  if (const std::shared_ptr<Scheduler> scheduler = job.scheduler.lock()) {
+    scheduler->Cancel(job);
+  }
+}
+
+ScheduledJob& JobOf(const Token& token) {
+  if (token.Job() == nullptr) {
+    Refuse("the token stands for no request");
+  }
+  return *token.Job();
+}
+
+class Pool final : public Threadpool {
+ public:
+  Pool(std::shared_ptr<Engine> engine, const ThreadpoolOptions& options)
+      : engine_(std::move(engine)), options_(options) {}
+
+  Token Schedule(Request request, std::shared_ptr<IAsyncExecutionCallback> callback) override {
+    return WithErrorCodes([&] {
+      if (callback == nullptr) {
+        Refuse("the callback is null");
+      }
+      if (request.priority < Priority::kHigh || request.priority > Priority::kLow) {
+        Refuse("there is no priority {}", static_cast<int>(request.priority));
+      }
+      const std::shared_ptr<Scheduler>& scheduler = GetScheduler();
+      auto job = std::make_shared<ScheduledJob>();
+      job->scheduler = scheduler;
+      job->priority = request.priority;
+      job->lane_key = request.handle;
+      job->options = request.options;
+      job->options.stop = job->stop.get_token();
+      job->work = MakeWork(request);
+      job->callback = std::move(callback);
+      if (request.options.stop.stop_possible()) {
+        job->callers_stop.emplace(request.options.stop, [own = job.get()] { Cancel(*own); });
+      }
+      scheduler->Accept(job, request.after);
+      return Token(std::move(job));
+    });
+  }
+
+  Scheduled Schedule(Request request) override {
+    return WithErrorCodes([&] {
+      auto promise = std::make_shared<Promise>();
+      std::future<Answer> answer = promise->promise.get_future();
+      return Scheduled{Schedule(std::move(request), std::move(promise)), std::move(answer)};
+    });
+  }
+
+  void Drain() override { GetScheduler()->Drain(); }
+  void Shutdown() override { GetScheduler()->Shutdown(); }
+
+ private:
+  /// One process's share in its scheduler.
+  struct Owner {
+    explicit Owner(const ThreadpoolOptions& options)
+        : scheduler(std::make_shared<Scheduler>(options.threads != 0 ? options.threads : UsableCpus(),
+                                                options.queue_capacity)) {}
+    Owner(const Owner&) = delete;
+    Owner& operator=(const Owner&) = delete;
+    ~Owner() {
+      scheduler->Shutdown();
+      scheduler->Abandon();
+    }
+
+    const std::shared_ptr<Scheduler> scheduler;
+  };
+
+  const std::shared_ptr<Scheduler>& GetScheduler() { return owner_.Get(options_).scheduler; }
+
+  std::unique_ptr<IWork> MakeWork(Request& request) const {
+    if (!request.chain) {
+      if (request.release_inputs) {
+        Refuse("release_inputs is for a chain, but the request has none");
+      }
+      return std::make_unique<TensorWork>(engine_, request);
+    }
+    if (request.network != NetworkId() || request.handle != nullptr || !request.inputs.empty() ||
+        !request.outputs.empty()) {
+      Refuse("a request with a chain has no network, handle, inputs or outputs of its own");
+    }
+    return std::make_unique<ChainWork>(engine_, request);
+  }
+
+  std::shared_ptr<Engine> engine_;
+  ThreadpoolOptions options_;
+  os::PerProcess<Owner> owner_;
+};
+
+}  // namespace
+
+void Token::Cancel() const {
+  plait::Cancel(JobOf(*this));
+}
+
+bool Token::IsDone() const {
+  ScheduledJob& job = JobOf(*this);
+  const std::scoped_lock lock(job.mutex);
+  return job.status.has_value();
+}
+
+ErrorCode Token::Wait() const {
+  ScheduledJob& job = JobOf(*this);
+  std::unique_lock lock(job.mutex);
+  job.is_done.wait(lock, [&] { return job.status.has_value(); });
+  return *job.status;
+}
+
+std::unique_ptr<Threadpool> CreateThreadpool(std::shared_ptr<Engine> engine,
+                                             const ThreadpoolOptions& options) {
+  return std::make_unique<Pool>(std::move(engine), options);
+}
+
+}  // namespace plait
