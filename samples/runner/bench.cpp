@@ -176,6 +176,7 @@ Json Bench(const Options& options, const Notify& notify) {
     latencies.insert(latencies.end(), client.LatenciesMs().begin(), client.LatenciesMs().end());
   }
   report.update({{"concurrency", options.concurrency},
+                 {"threads", session.info.threads},
                  {"runs", latencies.size()},
                  {"seconds", seconds},
                  {"runs_per_second", static_cast<double>(latencies.size()) / seconds},
@@ -209,6 +210,9 @@ void PrintBench(const Json& report, std::ostream& out) {
   table.Add({"Throughput", fmt::format("{:.1f} runs/s ({} runs in {:.2f} s at concurrency {})",
                                        report["runs_per_second"].get<double>(), report["runs"].dump(),
                                        report["seconds"].get<double>(), report["concurrency"].dump())});
+  if (report["threads"] != 1) {
+    table.Add({"Threads", report["threads"].dump() + " for each run"});
+  }
   const Json& memory = report["memory"];
   table.Add(
       {"Memory", fmt::format("{} of weights, and {} for each handle", ReadableBytes(memory["weight_bytes"]),

@@ -91,9 +91,15 @@ void AddInputOptions(CLI::App& command, Options& options) {
   AddLoadOptions(command, options);
 }
 
+void AddThreads(CLI::App& command, Options& options) {
+  AddCount(command, "--threads", options.load.threads, 0, kMostThreads,
+           "Share each run among N threads, or with 0 among all usable processors. Default: 1");
+}
+
 void AddExecutionOptions(CLI::App& command, Options& options) {
   AddCount(command, "--concurrency", options.concurrency, 1, kMostThreads,
            "Run from N threads at once, each with its own handle");
+  AddThreads(command, options);
   command.add_option("--trace", options.trace, "Write when each workload ran, as a Chrome trace")
       ->type_name("FILE");
   AddInputOptions(command, options);
@@ -110,6 +116,7 @@ void AddCheck(CLI::App& app, Options& options) {
                   "The relative error allowed. Default: 2e-4, or more with half-precision floats")
       ->type_name("E")
       ->check(is_tolerance);
+  AddThreads(check, options);
   AddInputOptions(check, options);
 }
 
@@ -122,6 +129,13 @@ void AddRun(CLI::App& app, Options& options) {
   AddCount(run, "--top", options.top, 0, kMostRuns,
            "Show the N best classes, or with 0 the first values. Default: 5");
   AddExecutionOptions(run, options);
+}
+
+void AddInspect(CLI::App& app, Options& options) {
+  CLI::App& inspect =
+      AddCommand(app, "inspect", "Show a model's inputs, outputs, workloads and memory", options);
+  inspect.add_option("--svg", options.svg, "Draw the memory plan, as time against offset")->type_name("FILE");
+  AddLoadOptions(inspect, options);
 }
 
 void AddBench(CLI::App& app, Options& options) {
@@ -150,8 +164,7 @@ CommandLine ParseCommandLine(int argc, const char* const* argv) {
   app.footer(kFooter)->require_subcommand(0, 1);
   app.set_version_flag("--version", "plait " + std::string(Version()), "Print the version and exit");
   AddRun(app, options);
-  AddLoadOptions(AddCommand(app, "inspect", "Show a model's inputs, outputs, workloads and memory", options),
-                 options);
+  AddInspect(app, options);
   AddCommand(app, "convert", "Optimise a model and write it as a .plait file", options)
       .add_option("-o,--output", options.output, "The file to write")
       ->type_name("FILE")

@@ -1,5 +1,7 @@
 #include "commands.hpp"
+#include "files.hpp"
 #include "inputs.hpp"
+#include "plan_drawing.hpp"
 #include "session.hpp"
 #include "text.hpp"
 
@@ -46,6 +48,22 @@ Json DescribeMemory(const MemoryRequirement& required) {
   return {{"bytes", required.TotalBytes()},
           {"arenas", arenas},
           {"data_dependent_node", required.IsExact() ? Json() : Json(required.data_dependent_node)}};
+}
+
+void WriteDrawing(const Options& options, const NetworkInfo& network, const InputShapes& shapes,
+                  IWorkingMemHandle& handle) {
+  std::string inputs;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const TensorInfo& input = network.inputs[i];
+    inputs += fmt::format("{} {} {}", i == 0 ? "For" : ",", input.name,
+                          TypeAndShape(input.type.element, shapes[i].shape));
+  }
+  WriteFile(options.svg, DrawPlan({.title = "Working memory of " +
+                                            std::filesystem::path(options.model).filename().string(),
+                                   .subtitle = inputs,
+                                   .workloads = network.workloads,
+                                   .required = handle.GetRequiredMemory(shapes),
+                                   .blocks = handle.GetMemoryPlan()}));
 }
 
 void PrintPorts(const char* title, const Json& ports, std::ostream& out) {
@@ -159,6 +177,9 @@ Json Inspect(const Options& options, const Notify& notify) {
   for (const PlannedCopy& copy : handle->GetCopies()) {
     report["copies"].push_back(
         {{"workload", copy.workload}, {"from", copy.from}, {"to", copy.to}, {"bytes", copy.bytes}});
+  }
+  if (!options.svg.empty()) {
+    WriteDrawing(options, info, shapes, *handle);
   }
   return report;
 }

@@ -11,6 +11,7 @@ runner_io = static_library('runner_io',
   'onnx_tensor.cpp',
   'picture.cpp',
   'picture_input.cpp',
+  'plan_drawing.cpp',
   'text.cpp',
   dependencies: runner_dependencies,
 )

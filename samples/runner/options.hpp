@@ -38,6 +38,9 @@ struct Options {
   std::string labels;
   size_t top = 5;
 
+  // For `inspect`.
+  std::string svg;
+
   // For `check`.
   std::optional<double> tolerance;
 

@@ -41,6 +41,7 @@ std::vector<Tensor> Execute(const Session& session, const std::vector<Tensor>& i
     results[thread] = session.runtime->Execute(*handles[thread], views, run);
   });
   report["concurrency"] = threads;
+  report["threads"] = session.info.threads;
   report["identical"] = std::ranges::all_of(results, [&](const std::vector<Tensor>& outputs) {
     return std::ranges::equal(outputs, results[0], SameBits);
   });

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <plait/graph_builder.hpp>
+#include <plait/runtime.hpp>
 
 #include "samples/runner/files.hpp"
 #include "samples/scratch.hpp"
@@ -155,6 +156,37 @@ TEST_CASE_METHOD(Shell, "inspect shows the workloads, their backends and the mem
   CHECK(!Has(out, "+Relu"));
   CHECK(Plait({"inspect", digits, "--print-after", "all"}) == 0);
   CHECK(Has(err, "MaxPool"));
+}
+
+TEST_CASE_METHOD(Shell, "inspect draws the plan, up to a node that depends on data") {
+  REQUIRE(Plait({"inspect", digits, "--shape", "3x1x8x8", "--svg", Path("plan.svg")}) == 0);
+  const std::string whole = ReadFile(Path("plan.svg"));
+  CHECK((Has(whole, "of digits.onnx") && Has(whole, "image f32[3,1,8,8]") && Has(whole, "<title>Conv+")));
+  CHECK(!Has(whole, "depends on data"));
+  CHECK(Plait({"inspect", digits, "--svg", Path("none/plan.svg")}) == 3);
+
+  GraphBuilder builder;
+  const Value relu = builder.Op("Relu", {builder.Input("x", DataType::kFloat32, {256})}, {}, "a<b");
+  const Value sizes =
+      builder.Op("Cast", {builder.Op("ReduceMax", {relu})}, {{"to", static_cast<int64_t>(DataType::kInt64)}});
+  builder.Output(
+      "y", builder.Op("Neg", {builder.Op("Reshape", {relu, builder.Op("Reshape", {sizes, builder.Ints({1})})},
+                                         {}, "fold")}));
+  REQUIRE(Plait({"inspect", Save(builder), "--svg", Path("plan.svg")}) == 0);
+  const std::string part = ReadFile(Path("plan.svg"));
+  CHECK(Has(part, "<title>Relu a&lt;b"));
+  CHECK(Has(part, "1.00 KiB of tensor"));
+  CHECK((Has(part, "depends on data") && Has(part, "fold")));
+}
+
+TEST_CASE_METHOD(Shell, "--threads shares a run and changes no bit") {
+  const size_t two = std::min<size_t>(2, UsableCpus());
+  CHECK(Report({"run", digits, "-i", held_out, "-o", Path("one")})["threads"] == 1);
+  CHECK(Report({"run", digits, "-i", held_out, "-o", Path("two"), "--threads", "2"})["threads"] == two);
+  CHECK(ReadFile(Path("one/probabilities.npy")) == ReadFile(Path("two/probabilities.npy")));
+  CHECK(Report({"bench", digits, "--runs", "1", "--threads", "0"})["threads"] == UsableCpus());
+  CHECK(Plait({"check", digits, "--threads", "2"}) == 0);
+  CHECK(Plait({"run", digits, "--threads", "-1"}) == 2);
 }
 
 TEST_CASE_METHOD(Shell, "A fallback is shown, and can be forbidden") {
