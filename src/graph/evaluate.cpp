@@ -24,7 +24,8 @@ std::unique_ptr<IWorkload> CreateWorkload(const IBackend& backend, const Graph& 
   }
 }
 
-void Evaluate(const OpDef& op, const IWorkload& workload, const WorkingMemDescriptor& tensors) {
+void Evaluate(const OpDef& op, const IWorkload& workload, const WorkingMemDescriptor& tensors,
+              const ByteSource& scratch_source) {
   if (std::ranges::all_of(tensors.outputs,
                           [](const PlannedTensor* output) { return output->shape.Elements() == 0; })) {
     return;
@@ -39,7 +40,8 @@ void Evaluate(const OpDef& op, const IWorkload& workload, const WorkingMemDescri
   }
   const WorkingMemDescriptor adapted{inputs, tensors.outputs};
   ExecutionData data = workload.Plan(adapted, 1);
-  const std::shared_ptr<std::byte> scratch = AllocateBytes(data.scratch_bytes);
+  const std::shared_ptr<std::byte> scratch =
+      data.scratch_bytes > 0 ? scratch_source(data.scratch_bytes) : AllocateBytes(0);
   data.scratch = scratch.get();
   const RunOptions options;
   workload.Run(adapted, data, RunContext(options));

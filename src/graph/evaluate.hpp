@@ -6,6 +6,7 @@
 
 #include <plait/backend.hpp>
 
+#include "core/bytes.hpp"
 #include "graph/graph.hpp"
 
 namespace plait {
@@ -20,7 +21,8 @@ std::unique_ptr<IWorkload> CreateWorkload(const IBackend& backend, const Graph& 
                                           ILoadContext& context);
 
 /// Runs a workload of the reference backend on host tensors.
-void Evaluate(const OpDef& op, const IWorkload& workload, const WorkingMemDescriptor& tensors);
+void Evaluate(const OpDef& op, const IWorkload& workload, const WorkingMemDescriptor& tensors,
+              const ByteSource& scratch_source = AllocateBytes);
 
 /// The layout of a view that is not empty, or nothing if its input must be made dense first.
 std::optional<ViewLayout> LayoutOfView(const OpDef& op, const Attributes& attributes,

@@ -96,7 +96,7 @@ std::vector<GraphValue> Compute(const Graph& graph, const GraphNode& node, const
   NoWeights no_weights;
   const std::unique_ptr<IWorkload> workload = CreateWorkload(context.folder, graph, node, no_weights);
   PLAIT_ASSERT(workload != nullptr);
-  Evaluate(*node.op, *workload, {inputs, outputs});
+  Evaluate(*node.op, *workload, {inputs, outputs}, context.bytes);
   return constants;
 }
 

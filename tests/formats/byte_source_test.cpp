@@ -152,6 +152,21 @@ TEST_CASE_METHOD(Files, "what a source throws comes through from each allocation
   }
 }
 
+TEST_CASE("folding takes a kernel's scratch from the source") {
+  constexpr int64_t kSide = 16;
+  const Model model = GraphProto()
+                          .Initializer("w", FloatTensor({kSide, kSide}, Floats(kSide * kSide, 1)))
+                          .Node("Det", {"w"}, {"y"})
+                          .Output("y")
+                          .Import();
+  size_t largest = 0;
+  Optimized(model, [&](size_t size) {
+    largest = std::max(largest, size);
+    return AllocateBytes(size);
+  });
+  CHECK(largest >= kSide * kSide * sizeof(double));
+}
+
 TEST_CASE("an unsupported operator does not hide what a source throws") {
   const std::string file =
       GraphProto().Initializer("w", IntTensor({1}, {1})).Node("Unheard", {"w"}, {"y"}).Output("y").File();
