@@ -28,7 +28,7 @@ class Case:
     """For each input that is state, the output of the call before that feeds it."""
 
 
-def _sentences(batch: int, length: int) -> Tensors:
+def sentences(batch: int, length: int) -> Tensors:
     """Random tokens. Each row but the first is padded from a random length on."""
     rng = np.random.default_rng([batch, length])
     lengths = [length, *rng.integers(1, length + 1, batch - 1)]
@@ -63,7 +63,7 @@ def large_cases() -> list[Case]:
     shapes = [(1, 128), (3, 17), (1, 1), (8, 40), (2, 256), (1, 128)]
     images = [{"image": _noise(batch, *IMAGENET_INPUT)} for batch in (1, 3)]
     return [
-        Case("minilm", folder / "minilm.onnx", [_sentences(*shape) for shape in shapes]),
+        Case("minilm", folder / "minilm.onnx", [sentences(*shape) for shape in shapes]),
         Case("resnet18", folder / "resnet18.onnx", images),
         Case("resnet50", folder / "resnet50.onnx", images),
     ]

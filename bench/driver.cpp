@@ -3,10 +3,12 @@
 #include <atomic>
 #include <barrier>
 #include <cstring>
+#include <ctime>
 #include <fstream>
 #include <future>
 #include <iostream>
 #include <map>
+#include <thread>
 
 #include <nlohmann/json.hpp>
 
@@ -98,20 +100,36 @@ void OnThreads(size_t count, const Job& job) {
   }
 }
 
+double Seconds(plait::Clock::duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+template <class Action>
+double SecondsOf(const Action& action) {
+  const plait::Clock::time_point start = plait::Clock::now();
+  action();
+  return Seconds(plait::Clock::now() - start);
+}
+
 class Driver {
  public:
-  explicit Driver(const std::filesystem::path& model) : network_(runtime_->LoadNetwork(model)) {}
+  explicit Driver(const std::filesystem::path& model)
+      : model_(model), network_(runtime_->LoadNetwork(model)) {}
 
   json Answer(const json& request) {
-    const std::map<std::string, json (Driver::*)(const json&)> commands = {{"run", &Driver::Run},
-                                                                           {"time", &Driver::Time},
-                                                                           {"memory", &Driver::Memory},
-                                                                           {"workloads", &Driver::Workloads}};
+    const std::map<std::string, json (Driver::*)(const json&)> commands = {
+        {"run", &Driver::Run},     {"time", &Driver::Time},          {"memory", &Driver::Memory},
+        {"burst", &Driver::Burst}, {"scaling", &Driver::Scaling},    {"scheduling", &Driver::Scheduling},
+        {"idle", &Driver::Idle},   {"workloads", &Driver::Workloads}};
     return (this->*commands.at(request.at("command")))(request);
   }
 
  private:
   Handle NewHandle() { return runtime_->CreateWorkingMemHandle(network_); }
+
+  Handle NewSplitHandle() {
+    return runtime_->CreateWorkingMemHandle(runtime_->LoadNetwork(model_, {.threads = 2}));
+  }
 
   /// Makes the calls in turn on one new handle.
   std::vector<Tensors> RunCalls(const std::vector<Tensors>& calls, const Carry& carry) {
@@ -154,9 +172,7 @@ class Driver {
     const std::vector<plait::TensorView> inputs = ViewsOf(tensors);
     std::vector<double> seconds(request.at("runs").get<size_t>());
     for (double& duration : seconds) {
-      const plait::Clock::time_point start = plait::Clock::now();
-      runtime_->Execute(*timed_handle_, inputs);
-      duration = std::chrono::duration<double>(plait::Clock::now() - start).count();
+      duration = SecondsOf([&] { runtime_->Execute(*timed_handle_, inputs); });
     }
     return seconds;
   }
@@ -187,6 +203,83 @@ class Driver {
             {"all_freed", all_freed}};
   }
 
+  /// The resident size after each of the calls, on one handle that is freed each time, and at its height.
+  json Burst(const json& request) {
+    std::vector<Tensors> calls;
+    for (const json& call : request.at("calls")) {
+      calls.push_back(ReadTensors(call));
+    }
+    const Handle handle = NewHandle();
+    json sizes = json::array();
+    for (const Tensors& call : calls) {
+      Tensors outputs = runtime_->Execute(*handle, ViewsOf(call));
+      const size_t held = ResidentBytes();
+      outputs.clear();
+      handle->Free();
+      sizes.push_back({{"held", held}, {"freed", ResidentBytes()}});
+    }
+    return sizes;
+  }
+
+  /// Runs a second in each round: on one handle, on two at once, and on one with two threads.
+  json Scaling(const json& request) {
+    const Tensors tensors = ReadTensors(request.at("inputs"));
+    const std::vector<plait::TensorView> inputs = ViewsOf(tensors);
+    const std::array handles = {NewHandle(), NewHandle(), NewSplitHandle()};
+    const size_t runs = request.at("runs");
+    const auto rate_of = [&](size_t handle) {
+      runtime_->Execute(*handles[handle], inputs);
+      return static_cast<double>(runs) / SecondsOf([&] {
+               for (size_t run = 0; run < runs; ++run) {
+                 runtime_->Execute(*handles[handle], inputs);
+               }
+             });
+    };
+    json rounds = json::array();
+    while (rounds.size() < request.at("rounds")) {
+      const double alone = rate_of(0);
+      std::array<double, 2> each{};
+      OnThreads(2, [&](size_t thread) { each[thread] = rate_of(thread); });
+      rounds.push_back(
+          {{"alone", alone}, {"together", 2 * std::min(each[0], each[1])}, {"split", rate_of(2)}});
+    }
+    return rounds;
+  }
+
+  /// The seconds of each request, one at a time, by a direct call and through a thread pool.
+  json Scheduling(const json& request) {
+    const Tensors tensors = ReadTensors(request.at("inputs"));
+    const std::vector<plait::TensorView> inputs = ViewsOf(tensors);
+    const std::chrono::duration<double> pause(request.at("pause").get<double>());
+    json times = json::array();
+    while (times.size() < request.at("runs")) {
+      std::this_thread::sleep_for(pause);
+      const double direct = SecondsOf([&] { runtime_->Execute(*timed_handle_, inputs); });
+      std::this_thread::sleep_for(pause);
+      const plait::Clock::time_point sent = plait::Clock::now();
+      const plait::Answer answer = pool_->Schedule({.network = network_, .inputs = inputs}).answer.get();
+      const plait::Clock::time_point received = plait::Clock::now();
+      if (answer.status != plait::ErrorCode::kOk) {
+        throw std::runtime_error(answer.message);
+      }
+      times.push_back({{"direct", direct},
+                       {"start", Seconds(answer.start - sent)},
+                       {"scheduled", Seconds(received - sent)}});
+    }
+    return times;
+  }
+
+  /// The share of a core that the process uses, from the end of a run that has started every kind of thread.
+  json Idle(const json& request) {
+    const Tensors tensors = ReadTensors(request.at("inputs"));
+    const Handle split = NewSplitHandle();
+    pool_->Schedule({.network = split->GetNetworkId(), .inputs = ViewsOf(tensors)}).token.Wait();
+    const std::clock_t before = std::clock();
+    const double seconds = SecondsOf(
+        [&] { std::this_thread::sleep_for(std::chrono::seconds(request.at("seconds").get<int>())); });
+    return static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC / seconds;
+  }
+
   json Workloads(const json& /*request*/) {
     json workloads = json::array();
     for (const plait::WorkloadInfo& workload : runtime_->GetNetworkInfo(network_).workloads) {
@@ -196,6 +289,8 @@ class Driver {
   }
 
   std::unique_ptr<plait::IRuntime> runtime_ = plait::IRuntime::Create();
+  std::unique_ptr<plait::Threadpool> pool_ = runtime_->CreateThreadpool();
+  std::filesystem::path model_;
   plait::NetworkId network_;
   Handle timed_handle_ = NewHandle();
 };

@@ -35,6 +35,18 @@ class Driver:
     def memory(self, inputs: Tensors, threads: int) -> dict[str, int]:
         return dict(self._ask("memory", inputs=self._write(inputs), threads=threads))
 
+    def burst(self, calls: list[Tensors]) -> list[dict[str, int]]:
+        return list(self._ask("burst", calls=[self._write(inputs, call) for call, inputs in enumerate(calls)]))
+
+    def scaling(self, inputs: Tensors, rounds: int, runs: int) -> list[dict[str, float]]:
+        return list(self._ask("scaling", inputs=self._write(inputs), rounds=rounds, runs=runs))
+
+    def scheduling(self, inputs: Tensors, runs: int, pause: float) -> list[dict[str, float]]:
+        return list(self._ask("scheduling", inputs=self._write(inputs), runs=runs, pause=pause))
+
+    def idle(self, inputs: Tensors, seconds: int) -> float:
+        return float(self._ask("idle", inputs=self._write(inputs), seconds=seconds))
+
     def workloads(self) -> list[dict[str, str]]:
         return list(self._ask("workloads"))
 

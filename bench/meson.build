@@ -1,3 +1,7 @@
+traffic = executable('traffic', 'traffic.cpp',
+  dependencies: [plait_dep, fmt, dependency('CLI11')],
+  build_by_default: get_option('tests'),
+)
 executable('driver', 'driver.cpp',
   dependencies: [plait_dep, dependency('nlohmann_json')],
   build_by_default: false,

@@ -4,7 +4,7 @@ test_includes = include_directories('.')
 test_options = ['optimization=0']
 
 test_main = static_library('test_main', 'support/main.cpp', dependencies: catch2, override_options: test_options)
-test_networks = static_library('test_networks', 'support/mock_backend.cpp', 'support/network.cpp',
+test_networks = static_library('test_networks', 'support/mock_backend.cpp', 'support/network.cpp', 'support/rig.cpp',
   include_directories: test_includes,
   dependencies: plait_internal,
 )

@@ -98,6 +98,9 @@ ChainRun::ValueId ChainRun::FindValue(const StepOutput& output, size_t reader) {
 }
 
 void ChainRun::SetResults(const std::vector<StepOutput>& results) {
+  if (escrow_) {
+    departure_.emplace(*engine_.environment->memory);
+  }
   for (const StepOutput& result : results) {
     results_.push_back(FindValue(result, step_count_));
   }

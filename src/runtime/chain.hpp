@@ -64,6 +64,7 @@ class ChainRun {
   WorkingMemHandle* handle_ = nullptr;
   size_t step_count_;
   std::optional<AllocationTable::Escrow> escrow_;
+  std::optional<Departure> departure_;
   std::vector<Step> steps_;
   std::vector<size_t>
       last_reader_;  ///< For each value, as in FindValue(). One that nothing reads has its own step.

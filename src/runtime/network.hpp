@@ -18,6 +18,7 @@ namespace plait {
 /// All that executions share. It is immutable once loaded, and goes with its last handle.
 struct LoadedNetwork {
   std::shared_ptr<const Environment> environment;
+  mutable std::optional<Departure> departure;  ///< Set once, when it is unloaded.
   std::shared_ptr<IExecutor> executor;
   std::string name;
   std::array<uint8_t, 16> identity{};  ///< Of its model.

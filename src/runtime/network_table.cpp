@@ -133,10 +133,14 @@ void NetworkTable::Remove(NetworkId id) {
   // Holding these here frees the handles and the weights outside the lock.
   const std::shared_ptr<Entry> entry = Find(id);
   std::list<Entry::Idle> idle;
-  const std::scoped_lock lock(mutex_);
-  entries_.erase(id);
+  std::unique_lock lock(mutex_);
+  if (entries_.erase(id) == 0) {
+    Refuse("network {} was unloaded", static_cast<uint32_t>(id));
+  }
   entry->is_unloaded_ = true;
   idle.swap(entry->idle_);
+  lock.unlock();
+  entry->network->departure.emplace(*entry->network->environment->memory);
 }
 
 std::optional<Clock::time_point> NetworkTable::DropHandlesThatExpireBy(Clock::time_point time) {

@@ -10,7 +10,7 @@
 
 #include "runtime/child_process.hpp"
 #include "support/catch.hpp"
-#include "support/network.hpp"
+#include "support/rig.hpp"
 
 namespace plait::test {
 namespace {
@@ -31,6 +31,27 @@ TEST_CASE("no thread is left to spin, and a forked child can run") {
   const Tensors expected = network.Run(inputs);
   CHECK(ThreadCount() <= threads);
   CHECK(InChildProcess([&] { return SameBits(network.Run(inputs), expected) ? 0 : 1; }) == 0);
+}
+
+TEST_CASE("threads start when a run needs them, start anew in a forked child, and end with the runtime") {
+  const int64_t before = ThreadCount();
+  {
+    const Network network(SmallConvNet(32), {.threads = 2}, {.idle_handle_lifetime = Clock::duration::max()});
+    const std::unique_ptr<Threadpool> pool = network.runtime->CreateThreadpool({.threads = 1});
+    CHECK(ThreadCount() <= before);
+    const Tensors inputs = Inputs(RandomTensor({2, 3, 40, 40}));
+    const Request request{.network = network.id, .inputs = ViewsOf(inputs)};
+    const Tensors expected = pool->Schedule(request).answer.get().outputs;
+    CHECK(InChildProcess([&] {
+            const bool is_right = SameBits(network.Run(inputs), expected) &&
+                                  SameBits(pool->Schedule(request).answer.get().outputs, expected);
+            pool->Shutdown();
+            return is_right && ThreadCount() >= static_cast<int64_t>(network.Info().threads) ? 0 : 1;
+          }) == 0);
+    CHECK(SameBits(pool->Schedule(request).answer.get().outputs, expected));
+  }
+  // The kernel lists a thread for a moment after it has been joined.
+  CHECK_NOTHROW(WaitUntil([&] { return ThreadCount() <= before; }));
 }
 
 TEST_CASE("nothing is printed or written, whatever goes wrong") {

@@ -74,7 +74,8 @@ TEST_CASE("a load that runs out of memory at any point leaks nothing") {
   const size_t held = network.allocator->weight_bytes;
   for (size_t granted = 0; granted < requests; ++granted) {
     network.allocator->refuse_from = network.allocator->requests + granted;
-    CheckError(ErrorCode::kOutOfMemory, {"convnet", "weights"}, [&] { network.runtime->LoadNetwork(model); });
+    CheckError(ErrorCode::kOutOfMemory, {"convnet", "could not allocate"},
+               [&] { network.runtime->LoadNetwork(model); });
     CHECK(network.allocator->weight_bytes == held);
   }
 }

@@ -4,12 +4,15 @@ runtime_test = executable('runtime_test', 'device_test.cpp', 'execute_test.cpp',
 )
 test('runtime', runtime_test, timeout: 300)
 
-# tools/test runs this one under ThreadSanitizer too.
-concurrency_test = executable('concurrency_test', 'concurrency_test.cpp',
+# tools/test runs this suite under ThreadSanitizer too.
+concurrency_test = executable('concurrency_test',
+  'allocation_test.cpp', 'budget_test.cpp', 'chain_test.cpp', 'concurrency_test.cpp', 'device_traffic_test.cpp',
+  'state_test.cpp', 'threadpool_test.cpp', 'threads_test.cpp',
   dependencies: test_support,
   override_options: test_options,
 )
 test('concurrency', concurrency_test, suite: 'concurrency', timeout: 300)
+test('traffic', traffic, args: ['--requests', '3000', '--swaps', '10', '--no-resident'], suite: 'concurrency', timeout: 300)
 
 # These watch the whole process, which a sanitizer's own allocations, system calls and symbols would disturb.
 if get_option('b_sanitize') == 'none'

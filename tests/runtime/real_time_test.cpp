@@ -18,8 +18,7 @@
 
 #include "runtime/child_process.hpp"
 #include "support/catch.hpp"
-#include "support/mock_backend.hpp"
-#include "support/network.hpp"
+#include "support/rig.hpp"
 
 namespace {
 
@@ -284,6 +283,24 @@ TEST_CASE("PrepareRealTime() names the node that it cannot vouch for") {
   const Network on_device(Branching(), {.backends = {"mock"}},
                           {.backends = {std::make_shared<MockBackend>()}});
   CheckError(ErrorCode::kUnsupported, {"Lstm", "runs on mock"}, [&] { on_device.handle->PrepareRealTime(); });
+}
+
+TEST_CASE("a prepared handle advances and resets its state in real time, while others wait for its budget") {
+  CHECK(InChildProcess([] {
+          const Rig rig({.budgets = {{"cpu", 600 * kKiB}}});
+          const auto handle = rig.HandleOf(Quadratic(), "cpu");
+          const Tensor first = FilledVector(100 * kKiB, 3);
+          handle->BindState({{.output = "y", .input = "x", .value = first.View()}});
+          handle->PrepareRealTime();
+          const auto waiting = InBackground([&] { rig.Filled(500 * kKiB, 0, "cpu", {}); });
+          WaitUntil([&] { return rig.Host().waiting == 1; });
+          const auto run = [&] { return rig.runtime->TryExecute(*handle, {}, {}) == ErrorCode::kOk; };
+          return Watch([&] {
+            const bool has_run = run() && run();
+            handle->ResetState();
+            return has_run && run();
+          });
+        }) == kNone);
 }
 
 }  // namespace

@@ -32,12 +32,14 @@ class MockContext final : public IContext {
   }
 
   void Upload(void* device, const void* host, size_t bytes) override {
+    RequireDevice();
     ++counters_.uploads;
     const std::string staged(static_cast<const char*>(host), bytes);
     Enqueue([this, device, staged] { std::memcpy(memory_.Resolve(device), staged.data(), staged.size()); });
   }
 
   void Download(void* host, const void* device, size_t bytes) override {
+    RequireDevice();
     ++counters_.downloads;
     Enqueue([this, host, device, bytes] { std::memcpy(host, memory_.Resolve(device), bytes); });
   }
@@ -57,6 +59,12 @@ class MockContext final : public IContext {
   }
 
  private:
+  void RequireDevice() const {
+    if (counters_.is_lost) {
+      Fail(ErrorCode::kDeviceLost, "the mock device is lost");
+    }
+  }
+
   const MockMemory& memory_;
   MockCounters& counters_;
   std::deque<std::function<void()>> queue_;
@@ -115,8 +123,13 @@ class MockWorkload final : public IWorkload {
 }  // namespace
 
 void* MockMemory::Allocate(size_t bytes, MemoryUse /*use*/) noexcept {
-  void* address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const std::scoped_lock lock(mutex_);
+  if (bytes_ + bytes > capacity) {
+    return nullptr;
+  }
+  bytes_ += bytes;
+  peak_bytes_ = std::max(peak_bytes_, bytes_);
+  void* address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   blocks_.emplace(reinterpret_cast<uintptr_t>(address), std::vector(bytes, std::byte{0xff}));
   return address;
 }
@@ -124,6 +137,7 @@ void* MockMemory::Allocate(size_t bytes, MemoryUse /*use*/) noexcept {
 void MockMemory::Free(void* address, size_t bytes, MemoryUse /*use*/) noexcept {
   const std::scoped_lock lock(mutex_);
   blocks_.erase(reinterpret_cast<uintptr_t>(address));
+  bytes_ -= bytes;
   munmap(address, bytes);
 }
 
@@ -139,11 +153,12 @@ void* MockMemory::Resolve(const void* address) const {
 
 size_t MockMemory::Bytes() const {
   const std::scoped_lock lock(mutex_);
-  size_t bytes = 0;
-  for (const auto& block : blocks_) {
-    bytes += block.second.size();
-  }
-  return bytes;
+  return bytes_;
+}
+
+size_t MockMemory::PeakBytes() const {
+  const std::scoped_lock lock(mutex_);
+  return peak_bytes_;
 }
 
 MockBackend::MockBackend(std::set<std::string, std::less<>> ops, BackendId id)

@@ -26,10 +26,15 @@ class MockMemory final : public IMemorySpace {
   /// The real bytes behind an address. Throws unless it is one of this device's.
   void* Resolve(const void* address) const;
   size_t Bytes() const;
+  size_t PeakBytes() const;
+
+  std::atomic<size_t> capacity = SIZE_MAX;  ///< It refuses to hold more.
 
  private:
   mutable std::mutex mutex_;
   mutable std::map<uintptr_t, std::vector<std::byte>> blocks_;
+  size_t bytes_ = 0;
+  size_t peak_bytes_ = 0;
 };
 
 struct MockCounters {
@@ -39,6 +44,7 @@ struct MockCounters {
   std::atomic<int> sequences = 0;  ///< Calls of IContext::Run().
   std::atomic<int> abandoned = 0;  ///< Work that was still queued when its context went.
   std::atomic<uint64_t> last_binding = 0;
+  std::atomic<bool> is_lost = false;  ///< While it is set, copies to and from the host fail.
 };
 
 class MockBackend final : public IBackend {

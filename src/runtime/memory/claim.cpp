@@ -21,7 +21,7 @@ void Claim::CheckFits(const Amounts& bytes) const {
 Amounts Claim::Uncovered(const Amounts& bytes) const {
   Amounts uncovered;
   for (auto [account, missing] : bytes) {
-    for (const Charge& charge : credit_) {
+    for (const Charge& charge : admission_.credit) {
       missing -= charge.GetAccount() == account ? std::min(missing, charge.Bytes()) : 0;
     }
     uncovered.Add(*account, account->budget ? missing : 0);
@@ -32,26 +32,26 @@ Amounts Claim::Uncovered(const Amounts& bytes) const {
 bool Claim::TryCover(const Amounts& bytes, WorkingSet* set) {
   const Demand demand{Uncovered(bytes), set != nullptr && set->NeedsPins() ? set : nullptr};
   if ((!demand.bytes.IsEmpty() || demand.set != nullptr) &&
-      !manager_.TryGrant(demand, is_admitted_, credit_)) {
+      !manager_.TryGrant(demand, is_admitted_, admission_)) {
     return false;
   }
   is_admitted_ = true;
   return true;
 }
 
-bool Claim::Wait(const Amounts& bytes, WorkingSet* set, MemoryManager::Place place) {
-  credit_.clear();
+bool Claim::Wait(const Amounts& bytes, WorkingSet* set, MemoryManager::Turn turn) {
+  manager_.Withdraw(admission_);
   const Clock::time_point start = Clock::now();
   const Clock::duration timeout = std::max(options_.memory_timeout.value_or(manager_.DefaultTimeout()), {});
-  is_admitted_ =
-      manager_.Grant({Uncovered(bytes), set}, place, options_, After(start, timeout - waited_), credit_);
+  is_admitted_ = manager_.Grant({Uncovered(bytes), set, holdings_.is_load}, turn, options_,
+                                After(start, timeout - waited_), admission_);
   waited_ += Clock::now() - start;
   return is_admitted_;
 }
 
 void Claim::Await(const Amounts& bytes, WorkingSet* set) {
   if (!Wait(bytes, set,
-            holdings_.is_in_the_way ? MemoryManager::Place::kFront : MemoryManager::Place::kBack)) {
+            holdings_.is_in_the_way ? MemoryManager::Turn::kAnyTime : MemoryManager::Turn::kInOrder)) {
     throw GiveWay{bytes + holdings_.passing};
   }
 }
@@ -69,12 +69,12 @@ void Claim::Cover(const Amounts& bytes, const std::function<void()>& let_go) {
 
 Charge Claim::Take(Account& account, Heading heading, size_t bytes, size_t wished) {
   Charge taken(account, heading, account.budget ? 0 : bytes);
-  for (Charge& charge : credit_) {
+  for (Charge& charge : admission_.credit) {
     if (charge.GetAccount() == &account) {
       taken.MoveFrom(charge, std::min(charge.Bytes(), bytes - taken.Bytes()));
     }
   }
-  std::erase_if(credit_, [](const Charge& charge) { return charge.Bytes() == 0; });
+  std::erase_if(admission_.credit, [](const Charge& charge) { return charge.Bytes() == 0; });
   PLAIT_ASSERT(taken.Bytes() == bytes);
   if (wished > bytes) {
     Charge spare = manager_.GrantSpare(account, wished - bytes);

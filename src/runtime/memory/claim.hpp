@@ -18,12 +18,16 @@ struct Holdings {
   Amounts passing;  ///< The call took it earlier, and it cannot be swapped out.
   /// Whether other calls may be waiting for anything that the call took earlier. Then it needs Persist().
   bool is_in_the_way = false;
+  bool is_load = false;
 };
 
 class Claim {
  public:
   /// `options` must outlive it.
   Claim(MemoryManager& manager, const RunOptions& options) : manager_(manager), options_(options) {}
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() { manager_.Withdraw(admission_); }
 
   const RunOptions& Options() const { return options_; }
   /// Whether it has been through the line. From then on it may pass the others, as it is to end soon.
@@ -54,8 +58,8 @@ class Claim {
       try {
         return attempt();
       } catch (const GiveWay& unwound) {
-        SetHoldings({});
-        Wait(unwound.needed, nullptr, MemoryManager::Place::kLast);
+        SetHoldings({.is_load = holdings_.is_load});
+        Wait(unwound.needed, nullptr, MemoryManager::Turn::kLast);
       }
     }
   }
@@ -67,12 +71,12 @@ class Claim {
 
   /// What the credit lacks of `bytes`, in the accounts that have a budget.
   Amounts Uncovered(const Amounts& bytes) const;
-  bool Wait(const Amounts& bytes, WorkingSet* set, MemoryManager::Place place);
+  bool Wait(const Amounts& bytes, WorkingSet* set, MemoryManager::Turn turn);
 
   MemoryManager& manager_;
   const RunOptions& options_;
   Holdings holdings_;
-  std::vector<Charge> credit_;
+  Admission admission_;
   bool is_admitted_ = false;
   Clock::duration waited_{};
 };

@@ -27,9 +27,9 @@ uint64_t LinesOf(const Demand& demand) {
 
 /// A call's place in line, for as long as this lives. Made and destroyed under the lock.
 struct MemoryManager::Waiter {
-  Waiter(MemoryManager& owner, const Demand& wanted, Place joins_at)
-      : manager(owner), demand(wanted), place(joins_at), accounts(LinesOf(wanted)) {
-    manager.line_.insert(place == Place::kFront ? manager.line_.begin() : manager.line_.end(), this);
+  Waiter(MemoryManager& owner, const Demand& wanted, Turn wanted_turn)
+      : manager(owner), demand(wanted), turn(wanted_turn), accounts(LinesOf(wanted)) {
+    manager.line_.push_back(this);
     manager.has_line_ = true;
     for (Account& account : manager.accounts_) {
       account.waiting += WaitsFor(account) ? 1 : 0;
@@ -50,11 +50,21 @@ struct MemoryManager::Waiter {
 
   MemoryManager& manager;
   const Demand& demand;
-  Place place;
+  Turn turn;
   uint64_t accounts;
   std::condition_variable_any wake;
   bool is_woken = false;
+  bool has_found_no_room = false;  ///< Since the last change.
 };
+
+Departure::Departure(MemoryManager& manager) : manager_(manager) {
+  ++manager_.departures_;
+  manager_.Wake();
+}
+
+Departure::~Departure() {
+  --manager_.departures_;
+}
 
 MemoryManager::MemoryManager(const RuntimeOptions& options,
                              const std::vector<std::shared_ptr<const IBackend>>& backends)
@@ -107,19 +117,26 @@ Amounts MemoryManager::RoomFor(const Demand& demand) {
   return demand.set != nullptr ? demand.bytes + demand.set->SwappedBytes() : demand.bytes;
 }
 
-bool MemoryManager::TryGrant(const Demand& demand, bool may_pass, std::vector<Charge>& credit) {
+bool MemoryManager::TryGrant(const Demand& demand, bool may_pass, Admission& admission) {
   const std::scoped_lock lock(mutex_);
-  return (may_pass || !HasLine(LinesOf(demand))) && MakeRoomAndBook(demand, credit);
+  return (may_pass || !HasLine(LinesOf(demand))) && MakeRoomAndBook(demand, admission);
 }
 
-bool MemoryManager::Grant(const Demand& demand, Place place, const RunOptions& options,
-                          Clock::time_point gives_up_at, std::vector<Charge>& credit) {
+bool MemoryManager::Grant(const Demand& demand, Turn turn, const RunOptions& options,
+                          Clock::time_point gives_up_at, Admission& admission) {
   std::unique_lock lock(mutex_);
-  if (place == Place::kFront && !line_.empty() && line_.front()->place == Place::kFront) {
+  if (turn == Turn::kAnyTime && std::ranges::count(line_, Turn::kAnyTime, &Waiter::turn) != 0) {
     return false;
   }
-  Waiter waiter(*this, demand, place);
-  for (bool has_waited = false; !IsServed(waiter) || !MakeRoomAndBook(demand, credit); has_waited = true) {
+  Waiter waiter(*this, demand, turn);
+  for (bool has_waited = false;; has_waited = true) {
+    if (IsServed(waiter)) {
+      if (MakeRoomAndBook(demand, admission)) {
+        return true;
+      }
+      waiter.has_found_no_room = true;
+      WakeThoseServed();
+    }
     RunContext(options).CheckInterrupt();
     if (Clock::now() >= gives_up_at) {
       GiveUp(waiter);
@@ -130,7 +147,13 @@ bool MemoryManager::Grant(const Demand& demand, Place place, const RunOptions& o
     waiter.wake.wait_until(lock, options.stop, std::min(gives_up_at, options.deadline),
                            [&] { return std::exchange(waiter.is_woken, false); });
   }
-  return true;
+}
+
+void MemoryManager::Withdraw(Admission& admission) noexcept {
+  admission.credit.clear();
+  if (std::exchange(admission.is_active, false) && --active_calls_ == 0) {
+    Wake();
+  }
 }
 
 void MemoryManager::GiveUp(const Waiter& waiter) {
@@ -155,7 +178,7 @@ Charge MemoryManager::GrantSpare(Account& account, size_t bytes) {
   return {account, Heading::kGranted, std::min(bytes, account.Room())};
 }
 
-bool MemoryManager::MakeRoomAndBook(const Demand& demand, std::vector<Charge>& credit) {
+bool MemoryManager::MakeRoomAndBook(const Demand& demand, Admission& admission) {
   const Amounts need = RoomFor(demand);
   const auto is_short = [](const Amounts::Entry& entry) { return entry.second > entry.first->Room(); };
   for (auto lacking = need.begin();
@@ -165,8 +188,9 @@ bool MemoryManager::MakeRoomAndBook(const Demand& demand, std::vector<Charge>& c
     }
   }
   for (const auto& [account, bytes] : demand.bytes) {
-    credit.emplace_back(*account, Heading::kGranted, bytes);
+    admission.credit.emplace_back(*account, Heading::kGranted, bytes);
   }
+  active_calls_ += std::exchange(admission.is_active, true) ? 0 : 1;
   if (demand.set != nullptr) {
     demand.set->PinAtHome();
   }
@@ -210,10 +234,22 @@ bool MemoryManager::Evict(Account& account) {
 }
 
 bool MemoryManager::IsServed(const Waiter& waiter) const {
-  const auto is_before_it = [&](const Waiter* other) {
-    return other == &waiter || waiter.place == Place::kLast || (other->accounts & waiter.accounts) != 0;
+  const auto comes_first = [&](const Waiter* earlier) {
+    const bool competes = waiter.turn == Turn::kLast || (earlier->accounts & waiter.accounts) != 0;
+    const bool is_stuck = earlier->has_found_no_room && active_calls_ == 0;
+    const bool may_be_passed =
+        is_stuck && waiter.turn != Turn::kLast && (departures_ > 0 || earlier->demand.is_load);
+    return earlier == &waiter || (competes && !may_be_passed);
   };
-  return *std::ranges::find_if(line_, is_before_it) == &waiter;
+  return waiter.turn == Turn::kAnyTime || *std::ranges::find_if(line_, comes_first) == &waiter;
+}
+
+void MemoryManager::WakeThoseServed() noexcept {
+  for (Waiter* waiter : line_) {
+    if (!waiter->has_found_no_room && IsServed(*waiter) && !std::exchange(waiter->is_woken, true)) {
+      waiter->wake.notify_one();
+    }
+  }
 }
 
 void MemoryManager::Wake() noexcept {
@@ -222,10 +258,9 @@ void MemoryManager::Wake() noexcept {
   }
   const std::scoped_lock lock(mutex_);
   for (Waiter* waiter : line_) {
-    if (IsServed(*waiter) && !std::exchange(waiter->is_woken, true)) {
-      waiter->wake.notify_one();
-    }
+    waiter->has_found_no_room = false;
   }
+  WakeThoseServed();
 }
 
 size_t MemoryManager::Trim() {

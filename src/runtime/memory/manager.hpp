@@ -25,15 +25,37 @@ class WorkingSet;
 struct Demand {
   Amounts bytes;              ///< In accounts that have a budget.
   WorkingSet* set = nullptr;  ///< To be pinned and swapped in at the same moment.
+  bool is_load = false;
 };
 
+/// What the manager has given one call.
+struct Admission {
+  std::vector<Charge> credit;
+  bool is_active = false;  ///< The call counts as one that will end by itself, and so make room.
+};
+
+/// While one lives, some memory is due to be freed once calls that have been accepted are over: the weights
+/// of an unloaded network, or inputs that were given up.
+class Departure {
+ public:
+  explicit Departure(MemoryManager& manager);
+  Departure(const Departure&) = delete;
+  Departure& operator=(const Departure&) = delete;
+  ~Departure();
+
+ private:
+  MemoryManager& manager_;
+};
+
+/// Calls are served in order. The exception is a standstill, where nothing runs and the first still finds no
+/// room. If a Departure is pending, or the first is a load, then the next that fits goes ahead.
 class MemoryManager {
  public:
-  /// Where a call joins the line.
-  enum class Place : uint8_t {
-    kBack,   ///< It is served once no earlier call waits for the same memory.
-    kFront,  ///< For a call that holds memory which others wait for. Only one at a time gets this place.
-    kLast,   ///< For a call that was denied the front. It is served once no earlier call waits at all.
+  /// When a call in line is served.
+  enum class Turn : uint8_t {
+    kInOrder,  ///< Once no earlier call waits for the same memory.
+    kAnyTime,  ///< For a call that holds memory which others may wait for. Only one at a time may have this.
+    kLast,     ///< For a call that was denied that. Once no earlier call waits at all.
   };
 
   MemoryManager(const RuntimeOptions& options, const std::vector<std::shared_ptr<const IBackend>>& backends);
@@ -50,13 +72,15 @@ class MemoryManager {
   /// Whether a call waits for any of these accounts. It takes no lock.
   bool HasLine(uint64_t accounts) const;
 
-  /// Reclaims what it must, and adds the charges to `credit`. False if there is no room now, or if others are
-  /// in line for the same memory and the call may not pass them.
-  bool TryGrant(const Demand& demand, bool may_pass, std::vector<Charge>& credit);
-  /// The same, but waits in line. False only if the front was asked for and is taken. Throws at
+  /// Reclaims what it must, and adds to the admission's credit. False if there is no room now, or if others
+  /// are in line for the same memory and the call may not pass them.
+  bool TryGrant(const Demand& demand, bool may_pass, Admission& admission);
+  /// The same, but waits in line. False only if Turn::kAnyTime was asked for and is taken. Throws at
   /// `gives_up_at`, or when the options interrupt it.
-  bool Grant(const Demand& demand, Place place, const RunOptions& options, Clock::time_point gives_up_at,
-             std::vector<Charge>& credit);
+  bool Grant(const Demand& demand, Turn turn, const RunOptions& options, Clock::time_point gives_up_at,
+             Admission& admission);
+  /// The call has ended, or is about to wait. Its credit goes back.
+  void Withdraw(Admission& admission) noexcept;
   /// As much of `bytes` as is free now.
   Charge GrantSpare(Account& account, size_t bytes);
 
@@ -69,6 +93,7 @@ class MemoryManager {
   std::vector<MemoryStatistics> Statistics();
 
  private:
+  friend class Departure;
   friend class Resident;
   friend class Tenancy;
   friend class WorkingSet;
@@ -79,10 +104,11 @@ class MemoryManager {
 
   // Under the lock.
   static Amounts RoomFor(const Demand& demand);
-  bool MakeRoomAndBook(const Demand& demand, std::vector<Charge>& credit);
+  bool MakeRoomAndBook(const Demand& demand, Admission& admission);
   bool ReclaimOldestHandle(Account& account);
   bool SwapOutOldest(Account& device, const Demand& demand);
   bool IsServed(const Waiter& waiter) const;
+  void WakeThoseServed() noexcept;
   [[noreturn]] void GiveUp(const Waiter& waiter);
 
   HostMemory host_;
@@ -100,6 +126,8 @@ class MemoryManager {
   std::list<Resident*> residents_;  ///< Those of devices, the least recently used first.
   std::list<Waiter*> line_;
   std::atomic<bool> has_line_ = false;
+  std::atomic<size_t> active_calls_ = 0;
+  std::atomic<size_t> departures_ = 0;
 };
 
 }  // namespace plait
