@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -90,6 +91,8 @@ class PLAIT_API GraphBuilder {
   Model Build();
 
  private:
+  friend Model BuildModel(GraphBuilder& builder, const std::array<uint8_t, 16>* identity);
+
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

@@ -282,15 +282,20 @@ std::optional<std::vector<int64_t>> GraphBuilder::IntsOf(Value value) const {
   return AllKnown(ContentsOf(impl_->Find(value)));
 }
 
-Model GraphBuilder::Build() {
-  impl_->RequireOutermost("Build");
+Model BuildModel(GraphBuilder& builder, const Digest* identity) {
+  GraphBuilder::Impl& impl = *builder.impl_;
+  impl.RequireOutermost("Build");
   const os::FloatModeScope float_mode;
-  auto model = std::make_shared<ModelData>(impl_->Data());
-  model->graph = impl_->Current();
+  auto model = std::make_shared<ModelData>(impl.Data());
+  model->graph = impl.Current();
   VerifyAndInfer(*model);
-  SettleIdentity(*model);
-  impl_->Restart();
+  model->identity = identity != nullptr ? *identity : DigestOfGraph(*model);
+  impl.Restart();
   return Model(std::move(model));
+}
+
+Model GraphBuilder::Build() {
+  return BuildModel(*this, nullptr);
 }
 
 }  // namespace plait

@@ -1,6 +1,5 @@
 #include "graph/identity.hpp"
 
-#include <algorithm>
 #include <map>
 #include <string>
 #include <string_view>
@@ -9,11 +8,6 @@
 
 namespace plait {
 namespace {
-
-using namespace std::string_view_literals;
-
-// The metadata that takes an importer's identity through the builder's public interface. No model keeps it.
-constexpr std::string_view kGivenIdentity = "\0identity"sv;
 
 /// Spells out a model so that no two read alike: each list comes after its length.
 class Description {
@@ -105,20 +99,6 @@ class Description {
 
 Digest DigestOfGraph(const ModelData& model) {
   return DigestOf(Description(model).Bytes());
-}
-
-Model BuildWithIdentity(GraphBuilder& builder, const Digest& identity) {
-  builder.SetMetadata(std::string(kGivenIdentity), std::string(identity.begin(), identity.end()));
-  return builder.Build();
-}
-
-void SettleIdentity(ModelData& model) {
-  const auto given = model.metadata.extract(std::string(kGivenIdentity));
-  if (given && given.mapped().size() == model.identity.size()) {
-    std::ranges::copy(given.mapped(), model.identity.begin());
-  } else {
-    model.identity = DigestOfGraph(model);
-  }
 }
 
 }  // namespace plait

@@ -12,10 +12,7 @@ namespace plait {
 /// change no result, and are left out.
 Digest DigestOfGraph(const ModelData& model);
 
-/// GraphBuilder::Build() for an importer, which has a digest of its file and need not pay for another.
-Model BuildWithIdentity(GraphBuilder& builder, const Digest& identity);
-
-/// The last step of GraphBuilder::Build().
-void SettleIdentity(ModelData& model);
+/// GraphBuilder::Build(). An importer gives the digest of its file, and so need not pay for another.
+Model BuildModel(GraphBuilder& builder, const Digest* identity);
 
 }  // namespace plait

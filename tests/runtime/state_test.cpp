@@ -94,7 +94,7 @@ TEST_CASE_METHOD(Stateful, "a run that fails or is cancelled leaves the state as
   std::stop_source stop;
   Gate gate;
   const Tensors inputs = Inputs(FloatTensor({1}, {100}), IntTensor({1}, {0}));
-  auto run = Start(
+  auto run = InBackground(
       [&] { runtime->Execute(*handle, ViewsOf(inputs), {.stop = stop.get_token(), .profiler = &gate}); });
   gate.WaitForRuns();
   stop.request_stop();

@@ -118,7 +118,8 @@ Model Importer::ImportModel() {
   if (!refusals_.empty()) {
     Fail(ErrorCode::kUnsupported, "{}", Join(refusals_, std::identity(), "\n  "));
   }
-  return BuildWithIdentity(builder_, IdentityOf(source_));
+  const Digest identity = IdentityOf(source_);
+  return BuildModel(builder_, &identity);
 }
 
 Value Importer::Copy(const TensorView& tensor) {
