@@ -224,32 +224,40 @@ TEST_CASE_METHOD(Crowded, "reclaiming spares state, real-time handles and what t
   CHECK(CodeOf([&] { Run(rig, *Handle(), 150 * kKiB, AtOnce()); }) == kOk);
 }
 
-TEST_CASE("Trim frees all that is idle, and a run that meets it waits") {
-  const Rig rig;
+TEST_CASE("Trim frees all that is idle") {
+  const Rig rig({.idle_handle_lifetime = Clock::duration::max()});
   const NetworkId id = rig.Load(Quadratic());
   const auto handle = rig.runtime->CreateWorkingMemHandle(id);
   Run(rig, *handle, kKiB);
   rig.runtime->Execute(id, ViewsOf(Inputs(FilledVector(kKiB, 1))));
   const size_t held = rig.Host().used_bytes + rig.Device().used_bytes;
-  const size_t freed = rig.runtime->Trim();
-  // The borrowed handle may have expired in between.
-  CHECK((freed == held || freed == held / 2));
+  CHECK(held > 0);
+  CHECK(rig.runtime->Trim() == held);
   CHECK(rig.Host().used_bytes + rig.Device().used_bytes == 0);
   CHECK(rig.mock->Counters().contexts == 0);
+}
 
-  std::atomic<bool> is_done = false;
-  auto trimmer = InBackground([&] {
-    while (!is_done) {
-      rig.runtime->Trim();
+TEST_CASE("a run that meets a reclaim waits for it") {
+  struct SlowToFree final : Allocator {
+    void Free(IMemorySpace& space, void* address, size_t bytes, MemoryUse use) noexcept override {
+      gate.Record(0, {}, {}, {});
+      space.Free(address, bytes, use);
     }
-  });
-  int wrong = 0;
-  while (rig.Device().reclaims < 200) {
-    wrong += CodeOf([&] { wrong += FloatsOf(Run(rig, *handle, 4)[0]) != Floats{6} ? 1 : 0; }) != kOk ? 1 : 0;
-    WaitUntil([&] { return !handle->IsAllocated() || rig.Device().reclaims % 2 == 0; });
-  }
-  is_done = true;
-  CHECK(wrong == 0);
+    Gate gate;
+  };
+  const auto allocator = std::make_shared<SlowToFree>();
+  const Rig rig({.allocator = allocator});
+  const auto handle = rig.HandleOf(Quadratic(), "cpu");
+  Run(rig, *handle, 4);
+  auto trim = InBackground([&] { rig.runtime->Trim(); });
+  allocator->gate.WaitForRuns();
+  Floats result;
+  auto run = InBackground([&] { result = FloatsOf(Run(rig, *handle, 4)[0]); });
+  CHECK(run.wait_for(milliseconds(20)) == std::future_status::timeout);
+  allocator->gate.Open();
+  CHECK(trim.get() == kOk);
+  CHECK(run.get() == kOk);
+  CHECK(result == Floats{6});
 }
 
 TEST_CASE("runs that grow midway cannot deadlock each other") {

@@ -12,8 +12,8 @@ namespace {
 
 static_assert(HeadingOf(MemoryUse::kLoading) == Heading::kLoading);
 
-constexpr std::array kPurposes = {"weights", "a working-memory handle", "state", "an allocation",
-                                  "loading a model"};
+constexpr auto kPurposes = std::to_array<std::string_view>(
+    {"weights", "a working-memory handle", "state", "an allocation", "loading a model"});
 
 }  // namespace
 
