@@ -6,28 +6,51 @@ with network.create_handle() as handle:
 """
 
 from . import _native
+from ._allocation import Allocation, Element
 from ._builder import GraphBuilder, Value
+from ._chain import Step, StepOutput
 from ._errors import Error, ErrorCode
+from ._handle import Handle, MemoryRequirement, PlannedBlock
 from ._model import Model, Source, convert
+from ._network import Network, Workload
+from ._options import Cancellation, RunOptions
 from ._ports import Port
-from ._runtime import Handle, MemoryRequirement, Network, Runtime, Workload, load, pass_names
+from ._profile import Profile, ProfileRow
+from ._request import Priority, Request
+from ._runtime import MemoryStatistics, Runtime, default_runtime, load, pass_names, usable_cpus
+from ._threadpool import Threadpool
 
 __version__ = _native.version
 
 __all__ = [
+    "Allocation",
+    "Cancellation",
+    "Element",
     "Error",
     "ErrorCode",
     "GraphBuilder",
     "Handle",
     "MemoryRequirement",
+    "MemoryStatistics",
     "Model",
     "Network",
+    "PlannedBlock",
     "Port",
+    "Priority",
+    "Profile",
+    "ProfileRow",
+    "Request",
+    "RunOptions",
     "Runtime",
     "Source",
+    "Step",
+    "StepOutput",
+    "Threadpool",
     "Value",
     "Workload",
     "convert",
+    "default_runtime",
     "load",
     "pass_names",
+    "usable_cpus",
 ]

@@ -12,6 +12,7 @@ Path: TypeAlias = str | os.PathLike[str]
 Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
 _DYNAMIC = -1  # plait::kDynamic
+_FOR_EVER = 10**9  # seconds, to the extension module
 
 
 def expect(value: object, kind: type | UnionType, rule: str) -> None:
@@ -21,6 +22,32 @@ def expect(value: object, kind: type | UnionType, rule: str) -> None:
 
 def is_int64(value: object) -> TypeGuard[int]:
     return isinstance(value, numbers.Integral) and -(2**63) <= int(value) < 2**63
+
+
+def as_count(count: int, what: str) -> int:
+    if isinstance(count, bool) or not is_int64(count) or count < 0:
+        raise Error(f"{what} must be an integer from 0 to 2**63 - 1, not {count!r}")
+    return int(count)
+
+
+def _is_real(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def as_seconds(seconds: float, what: str) -> float:
+    """A time that has passed already, as the rest of a deadline may have, is as good as zero."""
+    if not _is_real(seconds) or seconds != seconds:
+        raise Error(f"{what} must be a number of seconds, not {seconds!r}")
+    return float(min(max(seconds, 0), _FOR_EVER))
+
+
+def as_optional_seconds(seconds: float | None, what: str) -> float | None:
+    return None if seconds is None else as_seconds(seconds, what)
+
+
+def expect_function(function: object, what: str) -> None:
+    if function is not None and not callable(function):
+        raise Error(f"{what} must be a function, not {type(function).__name__}")
 
 
 def as_name(name: str) -> str:

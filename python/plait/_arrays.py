@@ -1,7 +1,7 @@
 """Between the caller's arrays and the bytes that the engine takes and gives."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +11,7 @@ from . import _native
 from ._errors import Error
 
 Array = NDArray[Any]
+Bytes: TypeAlias = bytes | bytearray | memoryview
 RawTensor = tuple[int, tuple[int, ...], Array]
 
 # In the order of plait::DataType.
@@ -122,6 +123,10 @@ def _export(tensor: Any) -> object:
         return tensor.__dlpack__(max_version=(1, 0))
     except TypeError:  # from a library older than DLPack 1.0
         return tensor.__dlpack__()
+
+
+def from_bytes(data: Bytes) -> Array:
+    return np.frombuffer(data if memoryview(data).c_contiguous else bytes(data), np.uint8)
 
 
 def to_raw(array: Array) -> RawTensor:

@@ -4,8 +4,9 @@ import enum
 
 
 class ErrorCode(enum.Enum):
-    """Why a call failed. The values are those of plait::ErrorCode."""
+    """Why a call failed, or OK as the status of a request. The values are those of plait::ErrorCode."""
 
+    OK = 0
     MALFORMED_MODEL = 1
     UNSUPPORTED = 2
     INVALID_ARGUMENT = 3

@@ -3,14 +3,11 @@
 import os
 from typing import Self, TypeAlias
 
-import numpy as np
-
 from . import _native
 from ._arguments import Path, as_path
+from ._arrays import Bytes, from_bytes
 from ._errors import Error
 from ._ports import Port, group_ports
-
-Bytes: TypeAlias = bytes | bytearray | memoryview
 
 
 class Model:
@@ -19,8 +16,7 @@ class Model:
     def __init__(self, source: Path | Bytes, *, data_folder: Path | None = None) -> None:
         """Reads a .plait or ONNX model. For bytes, `data_folder` is where ONNX external data lies."""
         if isinstance(source, Bytes):
-            data = np.frombuffer(source if memoryview(source).c_contiguous else bytes(source), np.uint8)
-            self._native = _native.Model.read_bytes(data, as_path(data_folder or ""))
+            self._native = _native.Model.read_bytes(from_bytes(source), as_path(data_folder or ""))
         elif data_folder is not None:
             raise Error("data_folder is for a model in memory; a file's external data lies beside it")
         else:

@@ -43,6 +43,14 @@ def group_ports(tensors: Sequence[RawPort]) -> tuple[Port, ...]:
     return tuple(ports)
 
 
+def tensor_count(port: Port) -> int:
+    return 1 + port.is_sequence + port.is_optional
+
+
+def kind_of(port: Port) -> str:
+    return ("an optional " if port.is_optional else "a ") + ("sequence" if port.is_sequence else "tensor")
+
+
 def packed_names(tensors: Sequence[RawPort]) -> set[str]:
     """The names of the tensors that are parts of sequences and optionals."""
     pairs = itertools.pairwise(tensors)

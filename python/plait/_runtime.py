@@ -1,22 +1,31 @@
-"""Loading networks and running them."""
+"""Runtimes, which load networks and count their memory."""
 
 import dataclasses
 import functools
-import math
-import numbers
+import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypedDict, Unpack
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TypedDict, Unpack
 
 from . import _native
-from ._arguments import Shapes, as_named_sizes, as_names, expect
-from ._arrays import RawTensor
-from ._errors import Error, ErrorCode
-from ._model import Bytes, Model, Source, as_model, require_path
-from ._ports import Port, group_ports, pack, unpack
+from ._allocation import Allocation, Element, as_element
+from ._arguments import (
+    Shapes,
+    as_count,
+    as_name,
+    as_named_sizes,
+    as_names,
+    as_optional_seconds,
+    as_seconds,
+    expect,
+    expect_function,
+)
+from ._arrays import Bytes, as_array, to_raw
+from ._chain import Chain, Step, StepOutput
+from ._dispatcher import Dispatcher
+from ._model import Model, Source, as_model, require_path
+from ._network import Network
+from ._options import RunOptions, WaitOptions, as_options
 
 
 def pass_names() -> list[str]:
@@ -24,147 +33,73 @@ def pass_names() -> list[str]:
     return _native.pass_names()
 
 
-@dataclasses.dataclass(frozen=True)
-class Workload:
-    name: str
-    op: str
-    """With what was fused into it: "Conv+Bias+Relu"."""
-    backend: str
-    """Empty for views, shape arithmetic and control flow, which the plan settles."""
-    kernel: str
-    is_fallback: bool
-    """None of the backends asked for took it."""
+def usable_cpus() -> int:
+    """The processors in this thread's affinity mask, or fewer if the process's control group has a quota."""
+    return _native.usable_cpus()
 
 
 @dataclasses.dataclass(frozen=True)
-class MemoryRequirement:
-    bytes: dict[str, int]
-    """For each backend. Those that work in the host's memory are listed under the first of them."""
-    data_dependent_node: str | None
-    """The first node whose shape depends on data, if any. The sizes then cover the run up to it."""
+class MemoryStatistics:
+    """What the host's memory or one device's holds. The fields are read one by one while work goes on."""
 
-
-class Handle:
-    """All that changes while a network runs. Give each thread its own. Leaving a `with` block frees it."""
-
-    def __init__(self, network: "Network") -> None:
-        self._native = network._native.create_handle()
-        self._inputs = network.inputs
-        self._outputs = network.outputs
-        self._input_names = {port.name for port in network.inputs}
-
-    def run(self, inputs: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]:
-        """Runs the network, without the GIL, and returns outputs that the caller owns.
-
-        An input is a NumPy array or a DLPack tensor of the input's type, or Python numbers. It must not
-        change during the run. After `timeout` seconds the run stops, between workloads, with an error.
-        """
-        if timeout is not None and (not isinstance(timeout, numbers.Real) or math.isnan(timeout)):
-            raise Error(f"timeout must be a number of seconds or None, not {timeout!r}")
-        results = iter(self._native.run(self._pack(inputs), timeout))
-        return {port.name: unpack(port, results) for port in self._outputs}
-
-    def _pack(self, inputs: Mapping[str, Any]) -> list[RawTensor]:
-        if not isinstance(inputs, dict | Mapping):
-            raise Error(f"the inputs must be a dict, not a {type(inputs).__name__}; {self._list_inputs()}")
-        for name in inputs:
-            if name not in self._input_names:
-                raise Error(f'there is no input named "{name}"; {self._list_inputs()}')
-        tensors = []
-        for port in self._inputs:
-            if port.name not in inputs and not port.is_optional:
-                raise Error(f'input "{port.name}" is missing; {self._list_inputs()}')
-            try:
-                tensors += pack(port, inputs.get(port.name))
-            except Error as error:
-                raise Error(f'input "{port.name}": {error}') from None
-        return tensors
-
-    def _list_inputs(self) -> str:
-        return "the inputs are " + (", ".join(f'"{port.name}"' for port in self._inputs) or "none")
-
-    def required_memory(self, shapes: Shapes | None = None) -> MemoryRequirement:
-        """What a run with these input shapes needs. One left out takes its fixed or largest shape."""
-        sizes, node = self._native.required_memory(as_named_sizes(shapes))
-        return MemoryRequirement(sizes, node or None)
-
-    def required_bytes(self, shapes: Shapes | None = None) -> int:
-        """The sum of `required_memory` over the backends. Only that tells whether shapes depend on data."""
-        return sum(self.required_memory(shapes).bytes.values())
-
-    def allocate(self, shapes: Shapes | None = None) -> None:
-        """Takes the working memory for these shapes now. Without this, runs take what they need."""
-        self._native.allocate(as_named_sizes(shapes))
-
-    def use_buffer(self, buffer: NDArray[np.uint8]) -> None:
-        """Works in `buffer` until `free`. It is writable, contiguous, and aligned to 64 bytes."""
-        expect(buffer, np.ndarray, "the buffer must be a NumPy array")
-        if not (buffer.dtype == np.uint8 and buffer.flags.writeable and buffer.flags.c_contiguous):
-            raise Error("the buffer must be a writable, contiguous array of uint8")
-        self._native.use_buffer(buffer)
-
-    def free(self) -> None:
-        """Returns the working memory to the operating system. The handle can still be run."""
-        self._native.free()
-
-    @property
-    def is_allocated(self) -> bool:
-        return self._native.is_allocated()
-
-    @property
-    def working_bytes(self) -> int:
-        """The working memory that it holds now."""
-        return self._native.working_bytes()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.free()
-
-
-class Network:
-    """A loaded model, for any number of threads. Its weights go with the last of it and its handles."""
-
-    def __init__(self, native: _native.Network) -> None:
-        self._native = native
-        inputs, self._output_tensors, metadata, weight_bytes = native.info()
-        self.inputs: tuple[Port, ...] = group_ports(inputs)
-        self.outputs: tuple[Port, ...] = group_ports(self._output_tensors)
-        self.metadata: dict[str, str] = metadata
-        self.weight_bytes: int = weight_bytes
-
-    @functools.cached_property
-    def workloads(self) -> tuple[Workload, ...]:
-        """In topological order."""
-        return tuple(Workload(*fields) for fields in self._native.workloads())
-
-    def create_handle(self) -> Handle:
-        """The new handle holds no working memory."""
-        return Handle(self)
-
-    def output_shapes(self, shapes: Shapes | None = None) -> dict[str, tuple[int, ...] | None]:
-        """For these input shapes. None where a shape depends on data, and for a sequence."""
-        found = self._native.output_shapes(as_named_sizes(shapes))
-        by_name = {tensor[0]: shape for tensor, shape in zip(self._output_tensors, found, strict=True)}
-        return {port.name: None if port.is_sequence else by_name[port.name] for port in self.outputs}
+    budget: int | None
+    used_bytes: int
+    """The next six, and what calls have been granted but not yet taken."""
+    weight_bytes: int
+    loading_bytes: int
+    working_bytes: int
+    plan_bytes: int
+    state_bytes: int
+    allocation_bytes: int
+    peak_bytes: int
+    """The most that `used_bytes` has been."""
+    pinned_bytes: int
+    """Of the allocations that calls are using now."""
+    waiting: int
+    """Calls in line for this memory now. The rest count from when the runtime was created."""
+    waits: int
+    refusals: int
+    reclaims: int
+    swaps_out: int
+    swaps_in: int
 
 
 class Runtime:
-    """Loads networks. `plait.load` uses one with the default options."""
+    """Loads networks, and keeps their memory within budgets. `plait.load` uses `default_runtime()`."""
 
-    def __init__(self, *, isa: str = "", diagnostics: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        isa: str = "",
+        diagnostics: Callable[[str], None] | None = None,
+        budgets: Mapping[str, int] | None = None,
+        memory_timeout: float = 60,
+        idle_handle_lifetime: float = 1,
+    ) -> None:
         """`isa` is the highest instruction set for cpu: "avx512", "avx2" or "portable".
 
         `diagnostics` is told of backends passed over, of fallbacks, and of the graphs of `print_after`.
+        `budgets` has the most bytes for each backend, and a call waits `memory_timeout` seconds for room in
+        them. A handle that a network borrowed is kept for `idle_handle_lifetime` seconds. Either may be inf.
         """
         expect(isa, str, "isa must be a string")
-        if diagnostics is not None and not callable(diagnostics):
-            raise Error(f"diagnostics must be a function, not {type(diagnostics).__name__}")
+        expect_function(diagnostics, "diagnostics")
+        expect(budgets, Mapping | None, "budgets must be a dict from names of backends to bytes")
         # The garbage collector cannot see a cycle through the extension module, which therefore gets
         # a weak reference. Not every callable can have one, but a partial can.
         self._report = None if diagnostics is None else functools.partial(diagnostics)
-        self._native = _native.Runtime(isa, self._report and weakref.proxy(self._report))
+        self._native = _native.Runtime(
+            isa,
+            self._report and weakref.proxy(self._report),
+            {
+                as_name(name): as_count(size, f'the budget of "{name}"')
+                for name, size in (budgets or {}).items()
+            },
+            as_seconds(memory_timeout, "memory_timeout"),
+            as_seconds(idle_handle_lifetime, "idle_handle_lifetime"),
+        )
+        # For `run_async`. A task waits for each request, so a bound on the queue would save little.
+        self._dispatcher = Dispatcher(self._native, threads=0, queue_capacity=sys.maxsize)
 
     def load(
         self,
@@ -177,17 +112,15 @@ class Runtime:
         max_shapes: Shapes | None = None,
         disabled_passes: Sequence[str] = (),
         print_after: Sequence[str] = (),
+        memory_timeout: float | None = None,
     ) -> Network:
         """Loads a .plait or ONNX model from a path, from bytes or from a `Model`.
 
         Each node goes to the first of `backends` that takes it, or else to "ref" if `allow_fallback`.
+        `threads` share the work of each run: at most `usable_cpus()`, and 0 for that many.
         `fixed_shapes` and `max_shapes` fix and bound input sizes; None leaves a size as it is.
         `disabled_passes` and `print_after` take names from `pass_names`, or "all".
         """
-        if threads != 1:
-            raise Error(
-                f"threads={threads!r} is not supported: a run uses its caller's thread", ErrorCode.UNSUPPORTED
-            )
         expect(allow_fallback, bool, "allow_fallback must be True or False")
         options = _native.LoadOptions(
             as_names(backends, "backends"),
@@ -196,10 +129,51 @@ class Runtime:
             as_named_sizes(max_shapes),
             as_names(disabled_passes, "disabled_passes"),
             as_names(print_after, "print_after"),
+            as_count(threads, "threads"),
+            as_optional_seconds(memory_timeout, "memory_timeout"),
         )
         if isinstance(source, Bytes | Model):
-            return Network(self._native.load(as_model(source)._native, options))
-        return Network(self._native.load_file(require_path(source), options))
+            native = self._native.load(as_model(source)._native, options)
+        else:
+            native = self._native.load_file(require_path(source), options)
+        return Network(native, self._native, self._dispatcher)
+
+    def allocate(self, array: object, backend: str = "cpu", **options: Unpack[WaitOptions]) -> Allocation:
+        """Copies an array into a backend's memory. Python's integers are int64, and its floats float32."""
+        tensor = to_raw(as_array(array))
+        return Allocation(_native.allocate(self._native, tensor, as_name(backend), as_options(options)))
+
+    def make_tuple(self, elements: Sequence[Allocation | Element]) -> Allocation:
+        """It shares their tensors, and is released apart from them."""
+        expect(elements, Sequence, "the elements must be a list of allocations")
+        return Allocation(_native.make_tuple(self._native, [as_element(element) for element in elements]))
+
+    def run_chain(
+        self,
+        steps: Sequence[Step],
+        results: Mapping[str, StepOutput] | None = None,
+        *,
+        release_inputs: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> dict[str, Allocation]:
+        """Checks all the steps, and runs them in order. What they pass on stays on its backend.
+
+        `results` gives names to the outputs that are wanted: by default, all of the last step's.
+        `release_inputs` is as for `Network.execute`.
+        """
+        chain = Chain(self._native, steps, results, release_inputs)
+        settings = as_options(options, *chain.origins)
+        return chain.group(
+            _native.run_chain(self._native, chain.steps, chain.results, release_inputs, settings)
+        )
+
+    def memory_statistics(self) -> dict[str, MemoryStatistics]:
+        """For "cpu", which stands for the host, and for each backend with memory of its own."""
+        return {backend: MemoryStatistics(*fields) for backend, *fields in self._native.memory_statistics()}
+
+    def trim(self) -> int:
+        """Frees the working memory and the plans of every idle handle. Returns how many bytes that was."""
+        return self._native.trim()
 
 
 class _LoadOptions(TypedDict, total=False):
@@ -208,13 +182,20 @@ class _LoadOptions(TypedDict, total=False):
     max_shapes: Shapes | None
     disabled_passes: Sequence[str]
     print_after: Sequence[str]
+    memory_timeout: float | None
 
 
-_default_runtime = functools.cache(Runtime)
+# With setdefault, threads that come first together still get the same one.
+_default: dict[None, Runtime] = {}
+
+
+def default_runtime() -> Runtime:
+    """The one that `load` uses. It has no budget."""
+    return _default.get(None) or _default.setdefault(None, Runtime())
 
 
 def load(
     source: Source, backends: Sequence[str] = ("cpu",), threads: int = 1, **options: Unpack[_LoadOptions]
 ) -> Network:
     """Loads a .plait or ONNX model from a path, from bytes or from a `Model`. See `Runtime.load`."""
-    return _default_runtime().load(source, backends, threads, **options)
+    return default_runtime().load(source, backends, threads, **options)

@@ -1,14 +1,25 @@
 # The package is put together in the build folder too, so PYTHONPATH=build/python finds it.
 package_files = [
   '__init__.py',
+  '_allocation.py',
   '_arguments.py',
   '_arrays.py',
   '_builder.py',
+  '_chain.py',
+  '_dispatcher.py',
   '_errors.py',
+  '_handle.py',
   '_model.py',
   '_native.pyi',
+  '_network.py',
+  '_options.py',
   '_ports.py',
+  '_profile.py',
+  '_request.py',
+  '_runner.py',
   '_runtime.py',
+  '_signature.py',
+  '_threadpool.py',
   'py.typed',
 ]
 python.install_sources(package_files, subdir: 'plait')

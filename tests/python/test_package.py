@@ -135,7 +135,7 @@ def test_bad_inputs_are_named_and_leave_the_handle_usable(inputs, message):
         ({"source": parse("g (string[1] x) => (x) {}").SerializeToString()}, "UNSUPPORTED", "string"),
         ({"source": parse("g (float[1] x) => (x) {}")}, "INVALID_ARGUMENT", "SerializeToString"),
         ({"source": DIGITS, "backends": ["tpu"]}, "INVALID_ARGUMENT", "tpu"),
-        ({"source": DIGITS, "threads": 2}, "UNSUPPORTED", "threads=2"),
+        ({"source": DIGITS, "threads": -1}, "INVALID_ARGUMENT", "threads must be"),
     ],
 )
 def test_errors_have_codes_and_can_be_pickled(arguments, code, message):

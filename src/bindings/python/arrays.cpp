@@ -33,11 +33,33 @@ TensorView ViewOf(const RawTensor& raw) {
   return {{}, DataTypeFrom(type), Shape(sizes), array.data(), array.nbytes()};
 }
 
+std::vector<TensorView> ViewsOf(const std::vector<RawTensor>& tensors) {
+  std::vector<TensorView> views(tensors.size());
+  std::ranges::transform(tensors, views.begin(), ViewOf);
+  return views;
+}
+
+InputShapes ShapesOf(const NamedSizes& named) {
+  InputShapes shapes;
+  for (const auto& [name, sizes] : named) {
+    shapes.push_back({name, Shape(sizes)});
+  }
+  return shapes;
+}
+
 nb::tuple ToPython(Tensor tensor) {
   auto* held = new Tensor(std::move(tensor));
   const nb::capsule owner(held, [](void* owned) noexcept { delete static_cast<Tensor*>(owned); });
   const nb::ndarray<nb::numpy, uint8_t> bytes(held->Data(), {held->Bytes()}, owner);
   return nb::make_tuple(static_cast<int>(held->Type()), ToPython(held->GetShape()), bytes);
+}
+
+nb::list ToPython(std::vector<Tensor> tensors) {
+  nb::list converted;
+  for (Tensor& tensor : tensors) {
+    converted.append(ToPython(std::move(tensor)));
+  }
+  return converted;
 }
 
 nb::tuple ToPython(const Shape& shape) {

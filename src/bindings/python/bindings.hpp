@@ -11,12 +11,15 @@
 #include <nanobind/ndarray.h>
 
 #include <plait/value_type.hpp>
+#include <plait/working_mem_handle.hpp>
 
 namespace plait::python {
 
 namespace nb = nanobind;
 
 using Sizes = std::vector<int64_t>;
+using NamedSizes = std::vector<std::pair<std::string, Sizes>>;
+using RawBytes = nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>;
 
 /// The number of a DataType, a shape, and an array that holds the elements' bytes.
 using RawTensor = std::tuple<int, Sizes, nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>;
@@ -24,8 +27,11 @@ using RawTensor = std::tuple<int, Sizes, nb::ndarray<nb::ro, nb::c_contig, nb::d
 DataType DataTypeFrom(int number);
 /// Valid as long as `raw`.
 TensorView ViewOf(const RawTensor& raw);
+std::vector<TensorView> ViewsOf(const std::vector<RawTensor>& tensors);
+InputShapes ShapesOf(const NamedSizes& named);
 /// Like a RawTensor, with a NumPy array of bytes that owns the elements.
 nb::tuple ToPython(Tensor tensor);
+nb::list ToPython(std::vector<Tensor> tensors);
 nb::tuple ToPython(const Shape& shape);
 /// (element type, sizes or None), with None for a dynamic size.
 nb::tuple ToPython(const ValueType& type);
@@ -34,8 +40,12 @@ nb::list ToPython(const std::vector<TensorInfo>& ports);
 /// Text from a model need not be UTF-8.
 nb::str Text(std::string_view text);
 
+void BindAllocations(nb::module_& module);
 void BindArrays(nb::module_& module);
 void BindBuilder(nb::module_& module);
+void BindHandle(nb::module_& module);
+void BindRequests(nb::module_& module);
+void BindRunOptions(nb::module_& module);
 void BindRuntime(nb::module_& module);
 
 }  // namespace plait::python

@@ -18,8 +18,7 @@ namespace {
 
 using Path = std::filesystem::path;
 
-Model ReadBytes(const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>& bytes,
-                const Path& data_folder) {
+Model ReadBytes(const RawBytes& bytes, const Path& data_folder) {
   const GilRelease release;
   return Model::Read(std::as_bytes(std::span(bytes.data(), bytes.size())), data_folder);
 }

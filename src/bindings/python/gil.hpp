@@ -56,6 +56,13 @@ class GilAcquire {
 
 using WithoutGil = nb::call_guard<GilRelease>;
 
+/// `action` touches no Python object.
+template <class Action>
+auto RunWithoutGil(const Action& action) {
+  const GilRelease release;
+  return action();
+}
+
 /// Python code may give up the GIL between any two of its steps, so the bindings call it only through this.
 template <class... Arguments>
 nb::object Call(nb::handle function, const Arguments&... arguments) {

@@ -24,4 +24,13 @@ nanobind = declare_dependency(
   dependencies: nanobind_headers,
 )
 
-python_binding_sources = files('arrays.cpp', 'builder.cpp', 'module.cpp', 'runtime.cpp')
+python_binding_sources = files(
+  'allocations.cpp',
+  'arrays.cpp',
+  'builder.cpp',
+  'handle.cpp',
+  'module.cpp',
+  'requests.cpp',
+  'run_options.cpp',
+  'runtime.cpp',
+)

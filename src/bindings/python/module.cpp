@@ -27,7 +27,11 @@ NB_MODULE(_native, module) {
   module.attr("max_rank") = kMaxRank;
   BindArrays(module);
   BindBuilder(module);
+  BindRunOptions(module);
+  BindHandle(module);
   BindRuntime(module);
+  BindAllocations(module);
+  BindRequests(module);
 }
 
 }  // namespace plait::python

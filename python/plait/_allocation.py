@@ -1,0 +1,146 @@
+"""Tensors that stay on a backend."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from . import _native
+from ._arguments import as_count, expect
+from ._arrays import DTYPES, from_raw
+from ._errors import Error
+
+RawElement = tuple[_native.Allocation, tuple[int, ...]]
+
+
+class Allocation:
+    """An immutable tensor in a backend's memory, or a tuple of tensors and tuples.
+
+    It is released once: by `release`, by a run that it is given up to, at the end of a `with` block, or when
+    it is collected. A tensor's memory goes when no allocation or run has it any more.
+    """
+
+    def __init__(self, native: _native.Allocation) -> None:
+        self._native = native
+
+    def read(self) -> Any:
+        """A copy on the host: an array, or nested tuples of arrays."""
+        return self._read(())
+
+    def _read(self, path: tuple[int, ...]) -> Any:
+        count = self._native.describe(path)
+        if isinstance(count, int):
+            return tuple(self._read((*path, index)) for index in range(count))
+        return from_raw(self._native.read(path))
+
+    def release(self) -> None:
+        """It is an error if that was done already."""
+        self._native.release()
+
+    @property
+    def is_released(self) -> bool:
+        """Also while a request holds it to release it. It comes back if that is answered before it begins."""
+        with contextlib.suppress(Error):
+            self._native.describe(())
+            return False
+        return True
+
+    @property
+    def is_tuple(self) -> bool:
+        return isinstance(self._native.describe(()), int)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self._describe_tensor()[0]]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._describe_tensor()[1]
+
+    @property
+    def backend(self) -> str:
+        """The backend whose memory it belongs in, or "cpu" for the host's."""
+        return self._describe_tensor()[2]
+
+    @property
+    def is_swapped(self) -> bool:
+        """It lies on the host until a run needs it."""
+        return self._describe_tensor()[3]
+
+    def _describe_tensor(self) -> tuple[int, tuple[int, ...], str, bool]:
+        found = self._native.describe(())
+        if isinstance(found, int):
+            raise Error(f"allocation {self._native.number()} is a tuple of {found}, where a tensor is needed")
+        return found
+
+    def __len__(self) -> int:
+        """Of a tuple."""
+        found = self._native.describe(())
+        if not isinstance(found, int):
+            raise Error(f"allocation {self._native.number()} is a tensor, where a tuple is needed")
+        return found
+
+    def __getitem__(self, path: int | tuple[int, ...]) -> "Allocation":
+        """A new allocation that shares an element of a tuple. `t[1, 0]` is `t[1][0]`."""
+        return Allocation(self._native.share(_as_path(path if isinstance(path, tuple) else (path,))))
+
+    def __iter__(self) -> Iterator["Allocation"]:
+        return iter([self[index] for index in range(len(self))])
+
+    def at(self, *path: int) -> "Element":
+        """Names an element as an input, with no new allocation. `release_inputs` releases the tuple."""
+        return Element(self, _as_path(path))
+
+    def destructure(self) -> tuple["Allocation", ...]:
+        """Releases a tuple, and returns an allocation for each of its elements."""
+        return tuple(map(Allocation, self._native.destructure()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with contextlib.suppress(Error):
+            self.release()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        raise TypeError("it lies on a backend; call its read(), or give it to execute()")
+
+    def __reduce__(self) -> NoReturn:
+        raise Error("an allocation cannot be copied or pickled; call its read()")
+
+    def __repr__(self) -> str:
+        try:
+            found = self._native.describe(())
+        except Error:
+            text = "released"
+        else:
+            text = (
+                f"tuple of {found}"
+                if isinstance(found, int)
+                else f"{DTYPES[found[0]]} {found[1]} on {found[2]}"
+            )
+        return f"<plait.Allocation {self._native.number()}: {text}>"
+
+
+@dataclasses.dataclass(frozen=True)
+class Element:
+    """An element of a tuple, from `Allocation.at`."""
+
+    whole: Allocation
+    path: tuple[int, ...]
+
+
+def _as_path(indices: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(as_count(index, "an index into a tuple") for index in indices)
+
+
+def as_element(value: Allocation | Element, *further: int) -> RawElement:
+    if isinstance(value, Element):
+        return as_element(value.whole, *_as_path(value.path), *further)
+    expect(value, Allocation, "an element must be a plait.Allocation")
+    return value._native, further

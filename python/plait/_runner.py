@@ -1,0 +1,68 @@
+"""What networks and handles have in common: they run."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar, Unpack
+
+from . import _native
+from ._dispatcher import Dispatcher, Terms
+from ._errors import Error, ErrorCode
+from ._options import RunOptions, as_options
+from ._request import Priority, Request
+from ._signature import Signature
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Origin:
+    """What a network shares with its handles and profiles. It stands for it, but keeps no weights."""
+
+    runtime: _native.Runtime
+    dispatcher: Dispatcher
+    signature: Signature
+
+
+Native = TypeVar("Native", _native.Network, _native.Handle)
+
+
+class Runner(Generic[Native]):
+    def __init__(self, native: Native, origin: Origin) -> None:
+        self._native: Native = native
+        self._origin = origin
+        self._signature = origin.signature
+
+    def run(self, inputs: Mapping[str, Any], **options: Unpack[RunOptions]) -> dict[str, Any]:
+        """Runs the network, without the GIL, and returns outputs that the caller owns.
+
+        An input is a NumPy array or a DLPack tensor of the input's type, or Python numbers. It must not
+        change during the run. The options are `timeout`, `memory_timeout`, `cancellation` and `profile`: see
+        `RunOptions`.
+        """
+        signature = self._signature
+        results = self._native.run(signature.tensors(inputs), as_options(options, self._origin))
+        self._check_unchanged(signature)
+        return signature.arrays(results)
+
+    async def run_async(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        priority: Priority = Priority.MEDIUM,
+        **options: Unpack[RunOptions],
+    ) -> dict[str, Any]:
+        """As `run`, on the runtime's own thread pool. Cancelling the task cancels the run."""
+        terms = Terms(priority, (), None, as_options(options, self._origin))
+        return await self._schedule(self._origin.dispatcher, inputs, terms)
+
+    def _schedule(self, dispatcher: Dispatcher, inputs: Mapping[str, Any], terms: Terms) -> Request:
+        signature = self._signature
+        tensors = signature.tensors(inputs)
+        return dispatcher.submit(
+            lambda pool, number, raw: pool.schedule_run(number, self._native, tensors, raw),
+            signature.arrays,
+            terms,
+        )
+
+    def _check_unchanged(self, signature: Signature) -> None:
+        """Tensors go by position, which state that was bound meanwhile may have changed."""
+        if signature is not self._signature:
+            raise Error("another thread bound the handle's state during the call", ErrorCode.HANDLE_IN_USE)

@@ -1,0 +1,130 @@
+"""Matches the caller's dicts with the tensors that a network takes and gives."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self, TypeAlias
+
+from . import _native
+from ._allocation import Allocation, Element, RawElement, as_element
+from ._arguments import as_name
+from ._arrays import RawTensor
+from ._errors import Error
+from ._ports import Port, pack, tensor_count, unpack
+
+Inputs: TypeAlias = Mapping[str, Any] | Allocation | Element
+# The positions of a step, and of a tensor among its network's outputs.
+RawStepOutput = tuple[int, int]
+RawSource = RawElement | RawTensor | RawStepOutput
+RawArgument = tuple[int | None, RawSource]
+# A port, and the positions of its tensors among all of the network's inputs or outputs.
+Placed = tuple[Port, range]
+
+
+def quote(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names) or "none"
+
+
+def pack_input(port: Port, value: object) -> list[RawTensor]:
+    try:
+        return pack(port, value)
+    except Error as error:
+        raise Error(f'input "{port.name}": {error}') from None
+
+
+def sources_of(port: Port, value: object) -> Sequence[RawSource]:
+    """As an allocation, a sequence or an optional is a tuple of its tensors."""
+    if not isinstance(value, Allocation | Element):
+        return pack_input(port, value)
+    count = tensor_count(port)
+    return [as_element(value)] if count == 1 else [as_element(value, index) for index in range(count)]
+
+
+def group_allocations(
+    runtime: _native.Runtime, ports: Iterable[tuple[str, Port]], results: Iterable[_native.Allocation]
+) -> dict[str, Allocation]:
+    grouped, rest = {}, iter(results)
+    for name, port in ports:
+        parts = list(itertools.islice(rest, tensor_count(port)))
+        whole = parts[0] if len(parts) == 1 else _native.make_tuple(runtime, [(part, ()) for part in parts])
+        grouped[name] = Allocation(whole)
+    return grouped
+
+
+def _place(ports: Sequence[Port]) -> list[Placed]:
+    ends = itertools.accumulate(map(tensor_count, ports))
+    return [(port, range(end - tensor_count(port), end)) for port, end in zip(ports, ends, strict=True)]
+
+
+def _find(ports: Sequence[Placed], name: str, kind: str) -> Placed:
+    for placed in ports:
+        if placed[0].name == as_name(name):
+            return placed
+    raise Error(f'there is no {kind} named "{name}"; the {kind}s are {quote(port.name for port, _ in ports)}')
+
+
+class Signature:
+    """The ports that are not bound to state. It never changes."""
+
+    def __init__(self, inputs: list[Placed], outputs: list[Placed], bound: Iterable[str] = ()) -> None:
+        self._inputs = inputs
+        self._outputs = outputs
+        self._input_names = {port.name for port, _ in inputs}
+        self._bound = set(bound)
+
+    @classmethod
+    def of(cls, inputs: Sequence[Port], outputs: Sequence[Port]) -> Self:
+        return cls(_place(inputs), _place(outputs))
+
+    def without(self, bindings: Mapping[str, str]) -> "Signature":
+        outputs = [self.find_output(name) for name in bindings.values()]
+        return Signature(
+            [placed for placed in self._inputs if placed[0].name not in bindings],
+            [placed for placed in self._outputs if placed not in outputs],
+            bindings,
+        )
+
+    def find_input(self, name: str) -> Placed:
+        return _find(self._inputs, name, "input")
+
+    def find_output(self, name: str) -> Placed:
+        return _find(self._outputs, name, "output")
+
+    def _check_names(self, inputs: Mapping[str, Any]) -> None:
+        if not isinstance(inputs, dict | Mapping):
+            raise Error(f"the inputs must be a dict, not a {type(inputs).__name__}; {self._list_inputs()}")
+        for name in inputs:
+            if name in self._bound:
+                raise Error(f'input "{name}" is bound to the handle\'s state')
+            if name not in self._input_names:
+                raise Error(f'there is no input named "{name}"; {self._list_inputs()}')
+        for port, _ in self._inputs:
+            if port.name not in inputs and not port.is_optional:
+                raise Error(f'input "{port.name}" is missing; {self._list_inputs()}')
+
+    def _list_inputs(self) -> str:
+        return f"the inputs are {quote(port.name for port, _ in self._inputs)}"
+
+    def tensors(self, inputs: Mapping[str, Any]) -> list[RawTensor]:
+        self._check_names(inputs)
+        return [tensor for port, _ in self._inputs for tensor in pack_input(port, inputs.get(port.name))]
+
+    def arguments(
+        self, inputs: Inputs, convert: Callable[[Port, object], Sequence[RawSource]] = sources_of
+    ) -> list[RawArgument]:
+        if isinstance(inputs, Allocation | Element):
+            return [(None, as_element(inputs))]
+        self._check_names(inputs)
+        return [
+            argument
+            for port, positions in self._inputs
+            for argument in zip(positions, convert(port, inputs.get(port.name)), strict=True)
+        ]
+
+    def arrays(self, results: Iterable[RawTensor]) -> dict[str, Any]:
+        rest = iter(results)
+        return {port.name: unpack(port, rest) for port, _ in self._outputs}
+
+    def allocations(
+        self, runtime: _native.Runtime, results: Iterable[_native.Allocation]
+    ) -> dict[str, Allocation]:
+        return group_allocations(runtime, ((port.name, port) for port, _ in self._outputs), results)
