@@ -8,6 +8,7 @@ import atexit
 import itertools
 import logging
 import os
+import queue
 import threading
 import time
 import weakref
@@ -52,7 +53,9 @@ class Dispatcher:
     def _start(self) -> None:
         self._pool = _native.Pool(*self._settings)
         self._pending: dict[int, Request] = {}
-        self._changed = threading.Condition()
+        # Not a Condition, whose methods are written in Python: Ctrl-C inside one can leave its lock held.
+        self._lock = threading.RLock()
+        self._drainers: list[queue.SimpleQueue[None]] = []
         self._courier: threading.Thread | None = None
 
     def submit(
@@ -62,7 +65,7 @@ class Dispatcher:
         terms: Terms,
     ) -> Request:
         raw, number = terms.check(), next(self._numbers)
-        with self._changed:
+        with self._lock:
             if self._is_shut_down:
                 raise Error("the thread pool has been shut down", ErrorCode.CANCELLED)
             if self._courier is None:
@@ -81,7 +84,7 @@ class Dispatcher:
         self._courier = courier
 
     def _carry(self) -> None:
-        with self._changed:
+        with self._lock:
             # Ctrl-C in `_start_courier` leaves a thread that nobody knows of.
             if self._courier is not threading.current_thread():
                 return
@@ -89,13 +92,13 @@ class Dispatcher:
             numbers = self._pool.take_answered(_COURIER_LINGERS)
             for number in numbers:
                 self._deliver(number)
-            with self._changed:
+            with self._lock:
                 if not numbers and not self._pending:
                     self._courier = None
                     return
 
     def _deliver(self, number: int) -> None:
-        with self._changed:
+        with self._lock:
             # Ctrl-C in `submit` may have lost it, and so cancelled it.
             request = self._pending.get(number)
         try:
@@ -103,16 +106,20 @@ class Dispatcher:
                 request._deliver()
         except BaseException:
             logging.getLogger("plait").exception("the callback of a request raised an exception")
-        with self._changed:
+        with self._lock:
             self._pending.pop(number, None)
-            if not self._pending:
-                self._changed.notify_all()
+            while self._drainers and not self._pending:
+                self._drainers.pop().put(None)
 
     def drain(self) -> None:
         if threading.current_thread() is self._courier:
             raise Error("a callback cannot wait for its own thread pool to drain")
-        with self._changed:
-            self._changed.wait_for(lambda: not self._pending)
+        drained: queue.SimpleQueue[None] = queue.SimpleQueue()
+        with self._lock:
+            if not self._pending:
+                return
+            self._drainers.append(drained)
+        drained.get()
 
     def cancel_all(self) -> None:
         """Accepts no more, and waits for the answers but not for the callbacks."""
@@ -121,7 +128,7 @@ class Dispatcher:
 
     def join(self, timeout: float | None = None) -> None:
         """After `cancel_all`, waits for the callbacks, unless it is called by one."""
-        with self._changed:
+        with self._lock:
             courier = self._courier
         if courier is not None and courier is not threading.current_thread():
             courier.join(timeout)

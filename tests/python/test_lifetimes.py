@@ -171,6 +171,26 @@ print(count.run({"rounds": 2})["count"])
 """,
 )
 case(
+    "Ctrl-C at any point of a request",
+    "OK",
+    """
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+pool.schedule(count, {"rounds": 1}).wait()
+for microseconds in range(10, 2000):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, microseconds % 300 / 1e6 + 1e-5)
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            pool.schedule(count, {"rounds": 1}).result()
+            pool.drain()
+        time.sleep(0.001)
+    except KeyboardInterrupt:
+        pass
+answered = threading.Event()
+pool.schedule(count, {"rounds": 1}, callback=lambda request: (report(request), answered.set()))
+answered.wait()
+""",
+)
+case(
     "multiprocessing after threads have run",
     "[0.0, 512.0, 2048.0, 4608.0] 512.0",
     """
@@ -178,7 +198,8 @@ network, ones = plait.load(outer_sum(), threads=2), np.ones(512, f32)
 
 def work(n):
     inputs = {"x": ones * n}
-    results = network.run(inputs), pool.schedule(network, inputs).result(), asyncio.run(network.run_async(inputs))
+    awaited = asyncio.run(network.run_async(inputs))
+    results = awaited, network.run(inputs), pool.schedule(network, inputs).result()
     [value] = {outputs["y"][0, 0].item() for outputs in results}
     return value
 

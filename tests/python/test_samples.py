@@ -1,13 +1,18 @@
-"""The graphs of the Python samples, around small models whose answers can be worked out by hand."""
+"""The Python samples, around small models whose answers can be worked out by hand."""
 
+import asyncio
+import itertools
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+from audio_streams import CHUNK, CONTEXT, STATE_SHAPE, listen
 from camera_pipeline import pipeline
+from generate_text import generate
 from oracles import assert_same, parse
 from sentence_embeddings import with_pooling
+from two_model_chain import transcribe
 
 import plait
 
@@ -81,3 +86,67 @@ def test_the_camera_pipeline_takes_published_models():
     handle = plait.load(pipeline(*models)).create_handle()
     frame = np.random.default_rng(0).integers(0, 256, (90, 120, 3), np.uint8)
     assert [len(handle.run({"frame": frame, "threshold": least})["classes"]) for least in (0.9, 0)] == [0, 32]
+
+
+def test_each_audio_stream_has_its_own_state_under_a_budget():
+    """The detector gives the sum of all that it has been fed."""
+    graph = plait.GraphBuilder()
+    total = graph.op("ReduceSum", graph.input("input", f32, [1, CONTEXT + CHUNK]), [1])
+    state = graph.input("state", f32, [2, None, 128]) + total
+    graph.input("sr", np.int64, [])
+    graph.output("output", graph.op("ReduceMax", state, [0, 1, 2]))
+    graph.output("stateN", state)
+    runtime = plait.Runtime(budgets={"cpu": 2**17})
+    streams = [np.full(CHUNK * (level % 4) + 100, level, f32) for level in range(40)]
+    assert asyncio.run(listen(runtime.load(graph.build()), streams)) == [
+        [level * (CHUNK + index * (CONTEXT + CHUNK)) for index in range(level % 4)] for level in range(40)
+    ]
+    assert runtime.memory_statistics()["cpu"].reclaims > 0
+
+
+@pytest.mark.skipif("PLAIT_MODELS" not in os.environ, reason="skipped: PLAIT_MODELS is not set")
+def test_audio_streams_through_silero_equal_state_that_is_fed_by_hand():
+    network = plait.Runtime(budgets={"cpu": 2**24}).load(Path(os.environ["PLAIT_MODELS"]) / "silero_vad.onnx")
+    streams = list(np.random.default_rng(0).normal(0, 0.1, (8, 5 * CHUNK)).astype(f32))
+    for audio, found in zip(streams, asyncio.run(listen(network, streams)), strict=True):
+        state, chunk, expected = np.zeros(STATE_SHAPE, f32), np.zeros((1, CONTEXT), f32), []
+        for new in audio.reshape(-1, 1, CHUNK):
+            chunk = np.concatenate([chunk[:, -CONTEXT:], new], 1)
+            output, state = network.run({"input": chunk, "state": state, "sr": 16000}).values()
+            expected.append(output.item())
+        assert found == expected
+
+
+def scores_for(graph, token):
+    """Logits [1, 1, 100] that are highest at the token."""
+    distance = graph.op("Reshape", token, [1, 1, 1]) - np.arange(100, dtype=f32)
+    return -(distance * distance)
+
+
+def test_the_chain_decodes_up_to_the_end_and_leaves_nothing_behind():
+    """The next token is the last one plus twice the feature."""
+    first, second = plait.GraphBuilder(), plait.GraphBuilder()
+    first.output("hidden", first.input("input_features", f32, [1]) * 2)
+    last = second.op(
+        "ReduceMax", second.op("Cast", second.input("input_ids", np.int64, [1, None]), to=f32), [1]
+    )
+    second.output("scores", scores_for(second, last + second.input("encoded", f32, [1])))
+    runtime = plait.Runtime()
+    encoder, decoder = runtime.load(first.build()), runtime.load(second.build())
+    assert transcribe(runtime, encoder, decoder, f32([3]), [1, 2], end=32) == [8, 14, 20, 26]
+    assert runtime.memory_statistics()["cpu"].allocation_bytes == 0
+
+
+def test_generation_carries_the_cache_the_mask_and_the_positions():
+    """The next token is the sum of all before it, their count and the last position."""
+    graph = plait.GraphBuilder()
+    ids, mask, positions = (
+        graph.op("Cast", graph.input(name, np.int64, [1, None]), to=f32)
+        for name in ("input_ids", "attention_mask", "position_ids")
+    )
+    past = graph.input("past", f32, [None, 1, None, 1])
+    present = graph.op("Concat", past, graph.op("Reshape", ids, [1, 1, -1, 1]), axis=2)
+    total = graph.op("ReduceSum", present, [2]) + graph.op("ReduceSum", mask, [1])
+    graph.output("logits", scores_for(graph, total + graph.op("ReduceMax", positions, [1])))
+    graph.output("present", present)
+    assert list(itertools.islice(generate(plait.load(graph.build()), [1, 2]), 4)) == [6, 14, 30, 62]
