@@ -88,7 +88,7 @@ def test_the_camera_pipeline_takes_published_models():
     assert [len(handle.run({"frame": frame, "threshold": least})["classes"]) for least in (0.9, 0)] == [0, 32]
 
 
-def test_each_audio_stream_has_its_own_state_under_a_budget():
+def test_each_audio_stream_has_its_own_state_until_it_ends():
     """The detector gives the sum of all that it has been fed."""
     graph = plait.GraphBuilder()
     total = graph.op("ReduceSum", graph.input("input", f32, [1, CONTEXT + CHUNK]), [1])
@@ -96,12 +96,12 @@ def test_each_audio_stream_has_its_own_state_under_a_budget():
     graph.input("sr", np.int64, [])
     graph.output("output", graph.op("ReduceMax", state, [0, 1, 2]))
     graph.output("stateN", state)
-    runtime = plait.Runtime(budgets={"cpu": 2**17})
+    runtime = plait.Runtime(budgets={"cpu": 2**18})
     streams = [np.full(CHUNK * (level % 4) + 100, level, f32) for level in range(40)]
     assert asyncio.run(listen(runtime.load(graph.build()), streams)) == [
         [level * (CHUNK + index * (CONTEXT + CHUNK)) for index in range(level % 4)] for level in range(40)
     ]
-    assert runtime.memory_statistics()["cpu"].reclaims > 0
+    assert runtime.memory_statistics()["cpu"].state_bytes == 0
 
 
 @pytest.mark.skipif("PLAIT_MODELS" not in os.environ, reason="skipped: PLAIT_MODELS is not set")

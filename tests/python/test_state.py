@@ -38,6 +38,14 @@ def test_state_is_carried_survives_free_and_is_reset():
     assert first.run({"total": [4], "x": [2]})["next"] == 42 and first.state_bytes == 0
 
 
+def test_the_runtime_reclaims_a_handle_but_not_its_state():
+    runtime = plait.Runtime()
+    handle = bound(runtime.load(accumulator()))
+    feed(handle, 1, 2)
+    assert runtime.trim() > 0 and handle.plan_bytes == 0
+    assert feed(handle, 3) == [12]
+
+
 def test_state_grows_from_a_first_shape():
     handle = plait.load(GROWING.SerializeToString()).create_handle()
     with fails("INVALID_ARGUMENT", "needs a first shape or a first value"):
