@@ -36,7 +36,9 @@ class Driver:
         return dict(self._ask("memory", inputs=self._write(inputs), threads=threads))
 
     def burst(self, calls: list[Tensors]) -> list[dict[str, int]]:
-        return list(self._ask("burst", calls=[self._write(inputs, call) for call, inputs in enumerate(calls)]))
+        return list(
+            self._ask("burst", calls=[self._write(inputs, call) for call, inputs in enumerate(calls)])
+        )
 
     def scaling(self, inputs: Tensors, rounds: int, runs: int) -> list[dict[str, float]]:
         return list(self._ask("scaling", inputs=self._write(inputs), rounds=rounds, runs=runs))

@@ -1,8 +1,8 @@
 """Measures what a server depends on: memory after a burst, the use of two cores, scheduling, and idling.
 
-Rates are the medians of alternating rounds, with their quartiles. Scheduling is timed on one request at a time
-to a model that takes a few microseconds, from Schedule() until the future is ready, less a direct call. The
-last part is traffic.cpp, which says what it does.
+Rates are the medians of alternating rounds, with their quartiles. Scheduling is timed on one request at a
+time to a model that takes a few microseconds, from Schedule() until the future is ready, less a direct call.
+The last part is traffic.cpp, which says what it does.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 /// A burst of small requests under a tight budget, while one model is swapped again and again.
 ///
 /// Each thread sends requests of random shapes to three models: on its own handles, on borrowed ones, through
-/// a thread pool, and on allocations. The budget fits the weights, one load and four of the largest runs.
+/// a thread pool, and in chains. The budget fits the weights, one load and four of the largest runs.
 /// Every result is compared with that of a runtime without a budget, and the memory is counted by an
 /// allocator too.
 #include <array>
@@ -160,23 +160,22 @@ class Traffic {
   bool Run() {
     const Clock::time_point start = Clock::now();
     std::array<double, 10> resident{};
-    size_t swaps = 0;
     {
       std::vector<std::jthread> clients;
       while (clients.size() < options_.threads) {
         clients.emplace_back([this, seed = clients.size()] { Send(seed); });
       }
       for (size_t done = 0; (done = done_) < options_.requests;) {
-        if (swaps < options_.swaps && done >= swaps * options_.requests / (options_.swaps + 1)) {
+        if (swaps_ < options_.swaps && done >= swaps_ * options_.requests / (options_.swaps + 1)) {
           runtime_->UnloadNetwork(networks_[0].exchange(runtime_->LoadNetwork(workload_.files[0])));
-          ++swaps;
+          ++swaps_;
         }
         double& highest = resident[done * resident.size() / options_.requests];
         highest = std::max(highest, ResidentMiB());
         std::this_thread::sleep_for(std::chrono::milliseconds(5));
       }
     }
-    return Report(std::chrono::duration<double>(Clock::now() - start).count(), swaps, resident);
+    return Report(std::chrono::duration<double>(Clock::now() - start).count(), resident);
   }
 
  private:
@@ -185,7 +184,11 @@ class Traffic {
   void Send(size_t seed) {
     std::mt19937 random(seed);
     Handles handles;
-    for (; sent_++ < options_.requests; ++done_) {
+    for (size_t number = 0; (number = sent_++) < options_.requests; ++done_) {
+      // The traffic keeps in step with the swaps, so that all of them happen under it.
+      while (number * (options_.swaps + 1) / options_.requests > swaps_) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
       const Case& request = workload_.cases[random() % workload_.cases.size()];
       try {
         const Tensor result = AskAnyVersion(request, random() % 4, handles);
@@ -227,16 +230,18 @@ class Traffic {
       return answer.status == ErrorCode::kOk ? std::move(answer.outputs[0])
                                              : throw Error(answer.status, answer.message);
     }
-    const AllocationId result = runtime_->Execute(id, {{"x", input}})[0];
+    // The first step's result waits for the second's.
+    const ChainStep step{id, {{"x", input}}};
+    const AllocationId result = runtime_->ExecuteChain({{step, step}, {StepOutput{0}}})[0];
     Tensor copy = runtime_->ReadAllocation(result);
     runtime_->ReleaseAllocation(result);
     return copy;
   }
 
-  bool Report(double seconds, size_t swaps, std::span<const double> resident) const {
+  bool Report(double seconds, std::span<const double> resident) const {
     const MemoryStatistics host = runtime_->GetMemoryStatistics()[0];
     fmt::print("{} requests from {} threads in {:.1f} s, through {} swaps: {} failed, {} wrong\n",
-               done_.load(), options_.threads, seconds, swaps, failed_.load(), wrong_.load());
+               done_.load(), options_.threads, seconds, swaps_.load(), failed_.load(), wrong_.load());
     fmt::print(
         "budget {:.3f} MiB; peak {:.3f} by the books, {:.3f} at the allocator; {} waits, {} reclaims\n",
         workload_.budget / kMiB, host.peak_bytes / kMiB, allocator_->Peak() / kMiB, host.waits,
@@ -247,8 +252,8 @@ class Traffic {
       fmt::print(" {:.1f}", size);
     }
     fmt::print("\n");
-    const bool is_flat = growth <= kMostGrowthMiB && swaps == options_.swaps;
-    return failed_ + wrong_ == 0 && host.waits > 0 &&
+    const bool is_flat = growth <= kMostGrowthMiB;
+    return failed_ + wrong_ == 0 && swaps_ == options_.swaps && host.waits > 0 &&
            std::max(host.peak_bytes, allocator_->Peak()) <= workload_.budget &&
            (is_flat || !options_.judges_resident);
   }
@@ -263,6 +268,7 @@ class Traffic {
   std::array<std::atomic<NetworkId>, kModels> networks_{};
   std::atomic<size_t> sent_ = 0;
   std::atomic<size_t> done_ = 0;
+  std::atomic<size_t> swaps_ = 0;
   std::atomic<size_t> failed_ = 0;
   std::atomic<size_t> wrong_ = 0;
 };

@@ -65,9 +65,9 @@ struct Chain {
 
 struct ExecuteOptions {
   RunOptions run;
-  /// Releases every id among the inputs, and lets results take over memory that no other id shares. They are
-  /// gone once the first workload starts. A call that is refused before, for its arguments or for lack of
-  /// memory, releases none.
+  /// Releases every id among the inputs, and lets results take over memory that no other id shares. A call
+  /// that ends before its first workload releases none, and nor does one that fails with
+  /// ErrorCode::kBudgetBusy or kNeverFits. Any other releases all, whether it succeeds or not.
   bool release_inputs = false;
 };
 

@@ -85,7 +85,7 @@ struct Scheduled {
 };
 
 /// Runs requests on threads of its own, and answers each that it accepts exactly once. Every method may be
-/// called from any thread. In a forked child it starts afresh, without the parent's requests.
+/// called from any thread. It starts new threads in a child that was forked while no call was in progress.
 class PLAIT_API Threadpool {
  public:
   /// Calls Shutdown().

@@ -133,10 +133,10 @@ class PLAIT_API IWorkingMemHandle {
   virtual void RestoreState(std::span<const std::byte> saved) = 0;
 
   // These describe the latest call that gave shapes, and are valid until the next: until then the runtime
-  // does not free a handle that has given out a reference. `index` is into
-  // NetworkInfo::workloads. A workload that the plan does not reach has no tensors and no kernel. Addresses
-  // are null while the handle is unallocated; those of the network's inputs and outputs are set during a run
-  // only.
+  // does not free a handle that has given out a reference. If it has dropped the plans before, they describe
+  // that call only as far as GetRequiredMemory() would. `index` is into NetworkInfo::workloads. A workload
+  // that the plan does not reach has no tensors and no kernel. Addresses are null while the handle is
+  // unallocated; those of the network's inputs and outputs are set during a run only.
   virtual const WorkingMemDescriptor& GetWorkingMemDescriptorAt(size_t index) = 0;
   virtual std::pair<BackendId, ExecutionData>& GetExecutionDataAt(size_t index) = 0;
   virtual std::vector<PlannedCopy> GetCopies() = 0;

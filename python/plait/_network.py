@@ -65,7 +65,8 @@ class Network(Runner[_native.Network]):
 
         An input may also be an `Allocation`, or an element of one from `Allocation.at`. A tuple in place of
         the dict stands for all the inputs, in order. `release_inputs` releases the allocations among them
-        once the run begins, and lets it reuse their memory. A call that is refused releases none.
+        once the run begins, and lets it reuse their memory. A call that is refused, or finds no memory,
+        releases none.
         """
         expect(release_inputs, bool, "release_inputs must be True or False")
         runtime, steps = self._origin.runtime, [(self._native, self._signature.arguments(inputs))]

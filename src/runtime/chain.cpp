@@ -1,6 +1,7 @@
 #include "runtime/chain.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "runtime/signature.hpp"
 
@@ -120,15 +121,43 @@ void ChainRun::SetResults(const std::vector<StepOutput>& results) {
   }
 }
 
-Amounts ChainRun::WeightsBeside(const Step& step) const {
-  Amounts weights;
-  for (auto other = steps_.begin(); other != steps_.end(); ++other) {
-    const bool is_first_use = std::ranges::find(steps_, other->network, &Step::network) == other;
-    if (is_first_use && other->network != step.network) {
-      weights += other->network->weight_bytes;
+ChainRun::Known ChainRun::Known::Of(const Resident* tensor) {
+  return tensor != nullptr ? Known{ValueType::Of(tensor->Type(), tensor->GetShape()), &tensor->Home()}
+                           : Known();
+}
+
+// What the chain has on devices can be swapped out.
+Amounts ChainRun::FixedBeside(size_t step, std::span<const Known> values) const {
+  const std::vector<Source>& own = steps_[step].sources;
+  std::set<const LoadedNetwork*> networks = {steps_[step].network};
+  std::set<const Resident*> allocations = {nullptr};
+  for (const Source& source : own) {
+    allocations.insert(source.allocation.tensor.get());
+  }
+  Amounts fixed;
+  for (const Step& other : steps_) {
+    fixed += networks.insert(other.network).second ? other.network->weight_bytes : Amounts();
+    for (const Source& source : other.sources) {
+      const Resident* tensor = source.allocation.tensor.get();
+      if (allocations.insert(tensor).second && tensor->Home().device == nullptr) {
+        fixed.Add(tensor->Home(), tensor->Bytes());
+      }
     }
   }
-  return weights;
+  for (ValueId value = 0; value < steps_[step].first_value; ++value) {
+    const Known& known = values[value];
+    if (last_reader_[value] >= step && known.home != nullptr && known.home->device == nullptr &&
+        std::ranges::count(own, std::optional(value), &Source::value) == 0) {
+      fixed.Add(*known.home, known.Bytes());
+    }
+  }
+  return fixed;
+}
+
+bool ChainRun::IsGivenUp(const Source& source, size_t step) const {
+  return source.value ? last_reader_[*source.value] == step &&
+                            std::ranges::count(steps_[step].sources, source.value, &Source::value) == 1
+                      : source.allocation.is_given_up;
 }
 
 ChainRun::Known ChainRun::KnownOf(const Source& source, std::span<const Known> values) const {
@@ -136,13 +165,14 @@ ChainRun::Known ChainRun::KnownOf(const Source& source, std::span<const Known> v
     return values[*source.value];
   }
   if (const Resident* tensor = source.allocation.tensor.get()) {
-    return {ValueType::Of(tensor->Type(), tensor->GetShape()), &tensor->Home()};
+    return Known::Of(tensor);
   }
   CheckView(source.view, "input", source.name);
   return {ValueType::Of(source.view.type, source.view.shape), &engine_.environment->memory->Host()};
 }
 
-void ChainRun::CheckStep(const Step& step, std::vector<Known>& values, Claim& claim) {
+void ChainRun::CheckStep(size_t index, std::vector<Known>& values, Claim& claim) {
+  const Step& step = steps_[index];
   const LoadedNetwork& network = *step.network;
   const NetworkInfo& info = network.info;
   std::vector<TensorView> names(step.sources.size());
@@ -151,49 +181,45 @@ void ChainRun::CheckStep(const Step& step, std::vector<Known>& values, Claim& cl
   const std::vector<size_t> ports = RunArguments(info, network.program).MatchNames(names);
 
   std::vector<Shape> shapes(ports.size());
-  std::vector<SpaceId> spaces(ports.size());
+  std::vector<SpaceId> spaces(ports.size(), kHostSpace);
+  std::vector<bool> is_given_up(ports.size());
+  std::set<std::pair<std::optional<ValueId>, const Resident*>> counted = {{std::nullopt, nullptr}};
+  Amounts least = network.weight_bytes + FixedBeside(index, values);
   bool has_shapes = true;
   bool has_homes = true;
-  for (size_t index = 0; index < ports.size(); ++index) {
-    const TensorInfo& port = info.inputs[ports[index]];
-    const Known input = KnownOf(step.sources[index], values);
-    if (const std::optional<Shape> shape = input.type.StaticShape()) {
-      CheckInput(port, input.type.element, shapes[ports[index]] = *shape);
-    } else if (MayFeed(input.type, port.type)) {
-      has_shapes = false;
-    } else {
-      Refuse("input {} must be {}, but is {}", Quote(port.name), ToString(port.type), ToString(input.type));
-    }
+  for (size_t position = 0; position < ports.size(); ++position) {
+    const Source& source = step.sources[position];
+    const size_t port = ports[position];
+    const Known input = KnownOf(source, values);
+    CheckInput(info.inputs[port], input.type);
+    has_shapes = has_shapes && input.type.StaticShape();
     has_homes = has_homes && input.home != nullptr;
-    spaces[ports[index]] =
-        input.home != nullptr ? network.SpaceOf(*input.home).value_or(kHostSpace) : kHostSpace;
+    shapes[port] = input.type.StaticShape().value_or(Shape());
+    if (input.home != nullptr) {
+      const std::optional<SpaceId> space = network.SpaceOf(*input.home);
+      const bool is_new = !space || counted.emplace(source.value, source.allocation.tensor.get()).second;
+      spaces[port] = space.value_or(kHostSpace);
+      is_given_up[port] = !space || IsGivenUp(source, index);
+      least.Add(*network.accounts[spaces[port]], is_new ? input.Bytes() : 0);
+    }
   }
 
   const Forecast forecast =
-      has_shapes ? NetworkTable::Loan(engine_.networks, step.entry)->Foresee(shapes, spaces) : Forecast();
-  Amounts least = network.weight_bytes + WeightsBeside(step) + forecast.arenas;
+      has_shapes ? NetworkTable::Loan(engine_.networks, step.entry)->Foresee(shapes, spaces, is_given_up)
+                 : Forecast();
+  claim.CheckFits(has_homes ? least + forecast.needed : least);
   for (size_t output = 0; output < info.outputs.size(); ++output) {
     Known& known = values.emplace_back(Known{info.outputs[output].type});
     if (has_shapes && forecast.shapes[output]) {
       known.type = ValueType::Of(known.type.element, *forecast.shapes[output]);
     }
-    if (has_homes && !forecast.spaces.empty()) {
-      known.home = network.accounts[forecast.spaces[output]];
-      least.Add(*known.home, ByteSize(known.type.element, *forecast.shapes[output]));
-    }
-  }
-  if (has_homes) {
-    claim.CheckFits(least);
+    known.home = has_homes && !forecast.spaces.empty() ? network.accounts[forecast.spaces[output]] : nullptr;
   }
 }
 
 ResidentRun::Input ChainRun::InputOf(const Source& source, size_t step, const Values& values) const {
-  ResidentRun::Input input{source.view, source.allocation.tensor, source.allocation.is_given_up};
-  if (source.value) {
-    input.tensor = values[*source.value];
-    input.is_given_up = last_reader_[*source.value] == step &&
-                        std::ranges::count(steps_[step].sources, source.value, &Source::value) == 1;
-  }
+  ResidentRun::Input input{source.view, source.value ? values[*source.value] : source.allocation.tensor,
+                           IsGivenUp(source, step)};
   if (input.tensor != nullptr) {
     input.view = {.type = input.tensor->Type(), .shape = input.tensor->GetShape()};
   }
@@ -203,33 +229,26 @@ ResidentRun::Input ChainRun::InputOf(const Source& source, size_t step, const Va
 
 void ChainRun::RunStep(size_t index, Values& values, Claim& claim) {
   const Step& step = steps_[index];
+  std::vector<Known> known;
+  Holdings holdings;
+  for (const std::shared_ptr<Resident>& value : std::span(values).first(step.first_value)) {
+    known.push_back(Known::Of(value.get()));
+    holdings.taken += value != nullptr ? Amounts(value->Home(), value->Bytes()) : Amounts();
+  }
+  holdings.fixed = FixedBeside(index, known);
+  claim.SetHoldings(holdings);
   std::vector<ResidentRun::Input> inputs;
   for (const Source& source : step.sources) {
-    inputs.push_back(InputOf(source, index, values));
-  }
-  // The run counts its own inputs and weights. What the chain has on devices can be swapped out.
-  Holdings holdings{.lasting = WeightsBeside(step)};
-  for (const std::shared_ptr<Resident>& value : values) {
-    holdings.is_in_the_way = holdings.is_in_the_way || value != nullptr;
-    if (value != nullptr && value->Home().device == nullptr &&
-        std::ranges::count(inputs, value, &ResidentRun::Input::tensor) == 0) {
-      holdings.passing.Add(value->Home(), value->Bytes());
-    }
-  }
-  claim.SetHoldings(holdings);
-  for (ResidentRun::Input& input : inputs) {
+    ResidentRun::Input& input = inputs.emplace_back(InputOf(source, index, values));
     if (input.tensor != nullptr && !step.network->SpaceOf(input.tensor->Home())) {
       input.tensor = Stage(*input.tensor, claim);
-      input.is_given_up = holdings.is_in_the_way = true;
+      input.is_given_up = true;
+      holdings.taken.Add(input.tensor->Home(), input.tensor->Bytes());
       claim.SetHoldings(holdings);
     }
   }
 
-  ResidentRun run(*step.network, std::move(inputs), [this] {
-    if (escrow_) {
-      escrow_->Release();
-    }
-  });
+  ResidentRun run(*step.network, std::move(inputs), has_begun_);
   if (handle_ != nullptr) {
     handle_->Run(run, claim);
   } else {
@@ -243,28 +262,44 @@ void ChainRun::RunStep(size_t index, Values& values, Claim& claim) {
   }
 }
 
+ChainRun::Values ChainRun::RunSteps(Claim& claim) {
+  Values values(last_reader_.size());
+  for (size_t index = 0; index < step_count_; ++index) {
+    InStep(index, [&] { RunStep(index, values, claim); });
+  }
+  Values results;
+  for (const ValueId value : results_) {
+    // An output that is bound to state has none.
+    if (values[value] != nullptr) {
+      results.push_back(values[value]);
+    }
+  }
+  return results;
+}
+
 std::vector<AllocationId> ChainRun::Run(const RunOptions& options) {
   Claim claim(*engine_.environment->memory, options);
   // A single step checks itself before it runs.
   std::vector<Known> known;
   for (size_t index = 0; step_count_ > 1 && index < step_count_; ++index) {
-    InStep(index, [&] { CheckStep(steps_[index], known, claim); });
+    InStep(index, [&] { CheckStep(index, known, claim); });
   }
-  const Values results = claim.Persist([&] {
-    Values values(last_reader_.size());
-    for (size_t index = 0; index < step_count_; ++index) {
-      InStep(index, [&] { RunStep(index, values, claim); });
+  try {
+    return engine_.allocations.Add(claim.Persist([&] { return RunSteps(claim); }));
+  } catch (const Error& error) {
+    // Nothing of the caller's is written before the last of the memory is in hand, so such a call can be made
+    // again.
+    if (error.Code() == ErrorCode::kBudgetBusy || error.Code() == ErrorCode::kNeverFits) {
+      has_begun_ = false;
     }
-    Values wanted;
-    for (const ValueId value : results_) {
-      // An output that is bound to state has none.
-      if (values[value] != nullptr) {
-        wanted.push_back(values[value]);
-      }
-    }
-    return wanted;
-  });
-  return engine_.allocations.Add(results);
+    throw;
+  }
+}
+
+ChainRun::~ChainRun() {
+  if (escrow_ && has_begun_) {
+    escrow_->Release();
+  }
 }
 
 }  // namespace plait

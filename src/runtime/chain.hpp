@@ -11,12 +11,17 @@
 namespace plait {
 
 /// Steps whose networks and allocations have been looked up, to be run once. A run on allocations is a chain
-/// of one step. Ids that it was to release go back if it is destroyed before it began.
+/// of one step. The ids that were given up to it are released when it is destroyed, or go back if it never
+/// began.
 class ChainRun {
  public:
   ChainRun(Engine& engine, const Chain& chain, bool release_inputs);
   ChainRun(Engine& engine, WorkingMemHandle& handle, const std::vector<Argument>& inputs,
            bool release_inputs);
+
+  ChainRun(const ChainRun&) = delete;
+  ChainRun& operator=(const ChainRun&) = delete;
+  ~ChainRun();
 
   std::vector<AllocationId> Run(const RunOptions& options);
 
@@ -41,7 +46,10 @@ class ChainRun {
   /// What is known of a tensor before any step runs.
   struct Known {
     ValueType type;
-    Account* home = nullptr;  ///< Null if that depends on data.
+    Account* home = nullptr;  ///< Null if that depends on data, or if there is no such tensor now.
+
+    static Known Of(const Resident* tensor);
+    size_t Bytes() const { return ByteSize(type.element, type.StaticShape().value()); }
   };
 
   void AddStep(Step step, const std::vector<Argument>& inputs);
@@ -51,8 +59,11 @@ class ChainRun {
 
   Known KnownOf(const Source& source, std::span<const Known> values) const;
   /// Throws what can be foreseen of the step's errors, and adds its outputs to the values.
-  void CheckStep(const Step& step, std::vector<Known>& values, Claim& claim);
-  Amounts WeightsBeside(const Step& step) const;
+  void CheckStep(size_t index, std::vector<Known>& values, Claim& claim);
+  /// What has to stay in memory during a step, but for its own weights and inputs.
+  Amounts FixedBeside(size_t step, std::span<const Known> values) const;
+  bool IsGivenUp(const Source& source, size_t step) const;
+  Values RunSteps(Claim& claim);
 
   void RunStep(size_t index, Values& values, Claim& claim);
   ResidentRun::Input InputOf(const Source& source, size_t step, const Values& values) const;
@@ -65,6 +76,7 @@ class ChainRun {
   size_t step_count_;
   std::optional<AllocationTable::Escrow> escrow_;
   std::optional<Departure> departure_;
+  bool has_begun_ = false;
   std::vector<Step> steps_;
   std::vector<size_t>
       last_reader_;  ///< For each value, as in FindValue(). One that nothing reads has its own step.

@@ -107,18 +107,22 @@ void BindArenas(Segment& segment, const WorkingMemory& memory) {
   }
 }
 
-bool NoteDeviceAddresses(CachedSegment& cached, const RunArguments& arguments) {
-  std::vector<const void*>& noted = cached.device_addresses;
-  size_t next = 0;
-  bool has_changed = false;
+void BindDeviceAddresses(CachedSegment& cached, const RunArguments& arguments, uint64_t& last_binding) {
+  std::vector<const void*> addresses;
   for (const PlacedTensor* tensor : cached.segment->callers_tensors) {
     if (tensor->space != kHostSpace) {
-      noted.resize(std::max(noted.size(), next + 1));
-      const void* address = arguments.AddressOf(cached.segment->blocks[tensor->block]);
-      has_changed = std::exchange(noted[next++], address) != address || has_changed;
+      addresses.push_back(arguments.AddressOf(cached.segment->blocks[tensor->block]));
     }
   }
-  return has_changed;
+  if (addresses == cached.device_addresses) {
+    return;
+  }
+  std::swap(cached.device_addresses, cached.other_addresses);
+  std::swap(cached.binding, cached.other_binding);
+  if (addresses != cached.device_addresses) {
+    cached.device_addresses = std::move(addresses);
+    cached.binding = ++last_binding;
+  }
 }
 
 void RunSegment(const CachedSegment& cached, const RunArguments& arguments, WorkingMemory& memory,

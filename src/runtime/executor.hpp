@@ -10,8 +10,9 @@ namespace plait {
 /// Points the segment's tensors and scratch into the arenas, or at nothing where those are too small.
 void BindArenas(Segment& segment, const WorkingMemory& memory);
 
-/// Whether any of the caller's tensors on a device lies elsewhere than in the segment's run before.
-bool NoteDeviceAddresses(CachedSegment& cached, const RunArguments& arguments);
+/// Gives the segment the binding that stands for where the caller's tensors lie on devices, or else a new
+/// one.
+void BindDeviceAddresses(CachedSegment& cached, const RunArguments& arguments, uint64_t& last_binding);
 
 /// When this returns or throws, no device has work left from it.
 void RunSegment(const CachedSegment& cached, const RunArguments& arguments, WorkingMemory& memory,

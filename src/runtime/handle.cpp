@@ -24,7 +24,7 @@ void WorkingMemHandle::Enter() {
 }
 
 void WorkingMemHandle::Leave() noexcept {
-  memory_.Settle();
+  memory_.Settle(/*may_be_reclaimed=*/!is_described_);
   tenancy_.Leave(Publish());
 }
 
@@ -70,6 +70,7 @@ void WorkingMemHandle::Bind(CachedSegment& cached) {
     BindArenas(*cached.segment, memory_.arenas);
     cached.arenas_version = memory_.arenas.Version();
     cached.binding = ++bindings_;
+    cached.other_binding = ++bindings_;
   }
 }
 
@@ -180,7 +181,7 @@ void WorkingMemHandle::BindState(const std::vector<StateBinding>& bindings) {
     }
     is_described_ = false;
     ChangeState([&](const State::Room& room) {
-      State bound = State::Bind(*network_, bindings, room);
+      State bound = State::Bind(memory_.state, bindings, room);
       bound.Declare(arguments_);
       memory_.state = std::move(bound);
     });
@@ -221,8 +222,8 @@ bool WorkingMemHandle::TryRun(IRunTensors& tensors, Provision& provision, Claim&
     }
     tensors.Begin(arguments_);
     Bind(*cached);
-    if (network_->accounts.size() > 1 && NoteDeviceAddresses(*cached, arguments_)) {
-      cached->binding = ++bindings_;
+    if (network_->accounts.size() > 1) {
+      BindDeviceAddresses(*cached, arguments_, bindings_);
     }
     RunSegment(*cached, arguments_, memory_.arenas, network_->executor.get(), claim.Options());
     if (segment.IsLast()) {

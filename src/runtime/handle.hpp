@@ -15,7 +15,7 @@ namespace plait {
 struct Forecast {
   std::vector<std::optional<Shape>> shapes;  ///< Of the outputs; nothing where they depend on data.
   std::vector<SpaceId> spaces;               ///< Of the outputs; empty unless the plan reaches the end.
-  Amounts arenas;
+  Amounts needed;  ///< For its arenas, its plan and its results, as far as the plan reaches.
 };
 
 class WorkingMemHandle final : public IWorkingMemHandle {
@@ -49,8 +49,9 @@ class WorkingMemHandle final : public IWorkingMemHandle {
   std::vector<PlannedCopy> GetCopies() override;
   std::vector<PlannedBlock> GetMemoryPlan() override;
   Forecast Foresee(const InputShapes& shapes);
-  /// For a run that leaves its outputs where they are computed. There is a shape and a space for each input.
-  Forecast Foresee(std::span<const Shape> shapes, std::span<const SpaceId> spaces);
+  /// For a run that leaves its outputs where they are computed. Each list has an entry for each input.
+  Forecast Foresee(std::span<const Shape> shapes, std::span<const SpaceId> spaces,
+                   const std::vector<bool>& is_given_up);
 
  private:
   /// Calls `action` as the handle's only user, and names the network in its errors.

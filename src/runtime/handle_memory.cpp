@@ -44,7 +44,7 @@ void HandleMemory::Shed() noexcept {
   DropPlans();
 }
 
-void HandleMemory::Settle() noexcept {
+void HandleMemory::Settle(bool may_be_reclaimed) noexcept {
   if (plans.Bytes() > plan_charge.Bytes()) {
     Account& host = *network.accounts[kHostSpace];
     Charge more = host.manager.GrantSpare(host, plans.Bytes() - plan_charge.Bytes());
@@ -54,6 +54,9 @@ void HandleMemory::Settle() noexcept {
     DropPlans();
   }
   plan_charge.ShrinkTo(plans.Bytes());
+  const bool is_lasting = !may_be_reclaimed || arenas.IsResident();
+  plan_charge.SetLasting(is_lasting);
+  arenas.SetLasting(is_lasting);
 }
 
 Amounts Provision::UnchargedPlans() const {
@@ -87,12 +90,14 @@ Amounts Provision::Needed() const {
 bool Provision::TryCover(const Segment& segment, std::span<const ArenaSize> sizes, const Amounts& results) {
   WorkingMemory& arenas = memory_.arenas;
   Account& host = *memory_.network.accounts[kHostSpace];
-  const Amounts buffers = arenas.Missing(sizes) + results;
+  // After a restart the results are known, and the segments before the last must leave their room alone.
+  const Amounts buffers = arenas.Missing(sizes) + (segment.IsLast() ? results : results_);
   // A handle that is never idle for long would otherwise keep those in line waiting for ever.
   const bool must_give_way = !claim_.IsAdmitted() && host.manager.HasLine(memory_.Reclaimable());
   if (buffers.IsEmpty() && memory_.plans.Bytes() <= memory_.plan_charge.Bytes() && !must_give_way &&
       (set_ == nullptr || !set_->NeedsPins())) {
-    return claim_.TryCover({});
+    claim_.Admit();
+    return true;
   }
   Note(segment, sizes, results);
   claim_.CheckFits(Needed() + memory_.network.weight_bytes + memory_.state.Held() +
@@ -138,11 +143,16 @@ bool Provision::TryFor(const Segment& segment, const Amounts& results) {
 }
 
 void Provision::WaitAtStart() {
-  has_restarted_midway_ = std::exchange(is_midway_, false) || has_restarted_midway_;
+  const bool was_midway = std::exchange(is_midway_, false);
+  has_restarted_midway_ = has_restarted_midway_ || was_midway;
   if (set_ != nullptr) {
     set_->Unpin();
   }
   memory_.Shed();
+  // A run that has not begun loses nothing by its wait.
+  if (was_midway) {
+    claim_.NoteRestart(Needed());
+  }
   claim_.Await(Needed(), set_);
 }
 

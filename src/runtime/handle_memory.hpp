@@ -21,7 +21,7 @@ struct HandleMemory {
   /// Frees all that can be reclaimed.
   void Shed() noexcept;
   /// At the end of a call, makes the charge for plans exact. Plans that find no room are dropped.
-  void Settle() noexcept;
+  void Settle(bool may_be_reclaimed) noexcept;
 
   const LoadedNetwork& network;
   Charge plan_charge;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "runtime/donors.hpp"
 #include "runtime/handle.hpp"
 
 namespace plait {
@@ -21,9 +22,7 @@ MemoryRequirement WorkingMemHandle::GetRequiredMemory(const InputShapes& shapes)
 
 Forecast WorkingMemHandle::ForecastOf(const Segment& segment) const {
   Forecast forecast;
-  for (SpaceId space = 0; space < segment.arenas.size(); ++space) {
-    forecast.arenas.Add(*network_->accounts[space], segment.arenas[space].bytes);
-  }
+
   for (const PlannedOutput& output : segment.outputs) {
     forecast.shapes.emplace_back(output.shape);
     forecast.spaces.push_back(output.space);
@@ -47,14 +46,25 @@ Forecast WorkingMemHandle::Foresee(const InputShapes& shapes) {
   });
 }
 
-Forecast WorkingMemHandle::Foresee(std::span<const Shape> shapes, std::span<const SpaceId> spaces) {
+Forecast WorkingMemHandle::Foresee(std::span<const Shape> shapes, std::span<const SpaceId> spaces,
+                                   const std::vector<bool>& is_given_up) {
   return Exclusively([&] {
     for (size_t input = 0; input < shapes.size(); ++input) {
       arguments_.SetInput(input, network_->info.inputs[input].type.element, shapes[input], spaces[input],
                           nullptr);
     }
     arguments_.SetOutputsStay(true);
-    return ForecastOf(*Plan().segment);
+    const Segment& segment = *Plan().segment;
+    Forecast forecast = ForecastOf(segment);
+    forecast.needed.Add(Manager().Host(), segment.Bytes());
+    for (SpaceId space = 0; space < segment.arenas.size(); ++space) {
+      forecast.needed.Add(*network_->accounts[space], segment.arenas[space].bytes);
+    }
+    if (segment.IsLast()) {
+      forecast.needed +=
+          PlaceResults(*network_, arguments_.Start(), segment, arguments_.OpenOutputs(), is_given_up).needed;
+    }
+    return forecast;
   });
 }
 

@@ -6,7 +6,7 @@ namespace plait {
 
 Buffer LoadRoom::Allocate(Account& account, MemoryUse use, size_t bytes) {
   const Amounts held = weights_ + Amounts(environment_->memory->Host(), temporary_bytes_);
-  claim_.SetHoldings({.passing = held, .is_in_the_way = !held.IsEmpty(), .is_load = true});
+  claim_.SetHoldings({.fixed = held, .taken = held, .is_load = true});
   claim_.Cover({account, bytes});
   return claim_.Allocate(account, use, bytes);
 }

@@ -1,6 +1,7 @@
 library_sources += files(
   'allocation_table.cpp',
   'chain.cpp',
+  'donors.cpp',
   'executor.cpp',
   'handle.cpp',
   'handle_memory.cpp',

@@ -17,7 +17,11 @@ struct CachedSegment {
   bool is_pinned = false;
   uint64_t arenas_version = 0;  ///< Of the working memory that its addresses point into.
   uint64_t binding = 0;         ///< Names this segment with these addresses; see IContext::Run().
-  std::vector<const void*> device_addresses;  ///< Of the caller's tensors, in its latest run.
+  /// Where the caller's tensors lay on devices in its latest run, and in the one before with other addresses.
+  /// State alternates between two.
+  std::vector<const void*> device_addresses;
+  std::vector<const void*> other_addresses;
+  uint64_t other_binding = 0;
 };
 
 /// A handle's segments, the most recently used first.

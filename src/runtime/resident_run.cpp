@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "runtime/donors.hpp"
 #include "runtime/signature.hpp"
 
 namespace plait {
 
-ResidentRun::ResidentRun(const LoadedNetwork& network, std::vector<Input> inputs,
-                         std::function<void()> on_begin)
-    : network_(network), inputs_(std::move(inputs)), on_begin_(std::move(on_begin)) {
+ResidentRun::ResidentRun(const LoadedNetwork& network, std::vector<Input> inputs, bool& has_begun)
+    : network_(network), inputs_(std::move(inputs)), has_begun_(has_begun) {
   for (const Input& input : inputs_) {
     if (input.tensor != nullptr) {
       pins_.Add(*input.tensor);
@@ -35,25 +35,19 @@ void ResidentRun::Match(RunArguments& arguments, std::span<const std::byte> work
 }
 
 Amounts ResidentRun::Expect(const Segment& last, RunArguments& arguments) {
-  outputs_ = std::vector<Output>(last.outputs.size());
-  Amounts needed;
-  for (const size_t port : arguments.OpenOutputs()) {
-    Output& output = outputs_[port];
-    output.shape = last.outputs[port].shape;
-    for (const Donation& donation : last.donations) {
-      const auto given = static_cast<size_t>(std::ranges::find(ports_, donation.input) - ports_.begin());
-      if (donation.output == port && given < inputs_.size() && inputs_[given].is_given_up &&
-          std::ranges::count(outputs_, &inputs_[given], &Output::donor) == 0) {
-        output.donor = &inputs_[given];
-        break;
-      }
-    }
-    if (output.donor == nullptr) {
-      needed.Add(*network_.accounts[last.outputs[port].space],
-                 ByteSize(network_.info.outputs[port].type.element, output.shape));
-    }
+  std::vector<Input*> at_port(network_.info.inputs.size());
+  std::vector<bool> is_given_up(at_port.size());
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    at_port[ports_[index]] = &inputs_[index];
+    is_given_up[ports_[index]] = inputs_[index].is_given_up;
   }
-  return needed;
+  ResultMemory memory = PlaceResults(network_, arguments.Start(), last, arguments.OpenOutputs(), is_given_up);
+  outputs_.clear();
+  for (size_t port = 0; port < last.outputs.size(); ++port) {
+    const std::optional<size_t> donor = memory.donors[port];
+    outputs_.push_back({.shape = last.outputs[port].shape, .donor = donor ? at_port[*donor] : nullptr});
+  }
+  return std::move(memory.needed);
 }
 
 void ResidentRun::SetOutputs(const Segment& last, RunArguments& arguments, Claim& claim) {
@@ -74,7 +68,7 @@ void ResidentRun::Begin(RunArguments& arguments) {
       arguments.SetInputAddress(ports_[index], inputs_[index].tensor->Data());
     }
   }
-  on_begin_();
+  has_begun_ = true;
 }
 
 std::vector<std::shared_ptr<Resident>> ResidentRun::TakeResults() {

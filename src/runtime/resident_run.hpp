@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -20,8 +19,8 @@ class ResidentRun final : public IRunTensors {
     bool is_given_up = false;  ///< Nothing else will read it, so an output may take its memory.
   };
 
-  /// `on_begin` is called before anything is computed, perhaps several times.
-  ResidentRun(const LoadedNetwork& network, std::vector<Input> inputs, std::function<void()> on_begin);
+  /// `has_begun` is set before anything is computed.
+  ResidentRun(const LoadedNetwork& network, std::vector<Input> inputs, bool& has_begun);
 
   void Match(RunArguments& arguments, std::span<const std::byte> working) override;
   WorkingSet* Pins() override { return &pins_; }
@@ -41,7 +40,7 @@ class ResidentRun final : public IRunTensors {
 
   const LoadedNetwork& network_;
   std::vector<Input> inputs_;
-  std::function<void()> on_begin_;
+  bool& has_begun_;
   std::vector<size_t> ports_;  ///< Which of the network's inputs each is.
   std::vector<Output> outputs_;
   WorkingSet pins_;  ///< After the inputs, which it points to.

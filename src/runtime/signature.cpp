@@ -40,6 +40,14 @@ void CheckInput(const TensorInfo& port, DataType type, const Shape& shape) {
   }
 }
 
+void CheckInput(const TensorInfo& port, const ValueType& type) {
+  if (const std::optional<Shape> shape = type.StaticShape()) {
+    CheckInput(port, type.element, *shape);
+  } else if (!MayFeed(type, port.type)) {
+    Refuse("input {} must be {}, but is {}", Quote(port.name), ToString(port.type), ToString(type));
+  }
+}
+
 bool HasLargestShape(const TensorInfo& port) {
   return port.max_shape ? std::ranges::count(*port.max_shape, kDynamic) == 0
                         : port.type.StaticShape().has_value();

@@ -25,6 +25,9 @@ size_t FindPort(const std::vector<TensorInfo>& ports, std::string_view name, siz
 /// Throws unless the input takes such a tensor.
 void CheckInput(const TensorInfo& port, DataType type, const Shape& shape);
 
+/// The same as far as the tensor's shape is known.
+void CheckInput(const TensorInfo& port, const ValueType& type);
+
 /// Whether every size is fixed or bounded.
 bool HasLargestShape(const TensorInfo& port);
 /// Throws, naming a dimension, if it has none.

@@ -53,7 +53,8 @@ State::Slot State::CheckBinding(const StateBinding& binding) const {
   return slot;
 }
 
-State State::Bind(const LoadedNetwork& network, const std::vector<StateBinding>& bindings, const Room& room) {
+State State::Bind(State& replaced, const std::vector<StateBinding>& bindings, const Room& room) {
+  const LoadedNetwork& network = *replaced.network_;
   State state(network);
   Account& host = *network.accounts[kHostSpace];
   Amounts needed;
@@ -62,8 +63,13 @@ State State::Bind(const LoadedNetwork& network, const std::vector<StateBinding>&
     needed.Add(host, state.BytesOf(slot, slot.first.shape));
     needed.Add(host, binding.value ? binding.value->byte_size : 0);
   }
-  room.claim.SetHoldings({.lasting = network.weight_bytes});
-  room.claim.Cover(needed, room.let_go);
+  for (Slot& slot : replaced.slots_) {
+    slot.spare.buffer = {};
+  }
+  room.claim.SetHoldings({.fixed = network.weight_bytes + replaced.Held()});
+  if (!needed.IsEmpty()) {
+    room.claim.Cover(needed, room.let_go);
+  }
   for (size_t index = 0; index < bindings.size(); ++index) {
     if (const std::optional<TensorView>& value = bindings[index].value) {
       Buffer& first = state.slots_[index].first.buffer =
@@ -186,12 +192,19 @@ void State::TouchPages() const {
 template <class ValueOf>
 void State::Assign(const ValueOf& value_of, const Room& room) {
   Account& host = *network_->accounts[kHostSpace];
+  // A cache that has grown is not to keep its room once it is reset.
+  const auto drop_oversized_spare = [&](Slot& slot) {
+    if (slot.spare.buffer.Bytes() / 2 > BytesOf(slot, value_of(slot).first)) {
+      slot.spare.buffer = {};
+    }
+  };
   Amounts missing;
   for (Slot& slot : slots_) {
+    drop_oversized_spare(slot);
     Expect(slot, value_of(slot).first, host, missing);
   }
   if (!missing.IsEmpty()) {
-    room.claim.SetHoldings({.lasting = network_->weight_bytes + Held()});
+    room.claim.SetHoldings({.fixed = network_->weight_bytes + Held()});
     room.claim.Cover(missing, room.let_go);
   }
   for (Slot& slot : slots_) {
@@ -204,6 +217,7 @@ void State::Assign(const ValueOf& value_of, const Room& room) {
     }
   }
   Advance();
+  std::ranges::for_each(slots_, drop_oversized_spare);
 }
 
 void State::Reset(const Room& room) {

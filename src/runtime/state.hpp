@@ -23,9 +23,8 @@ class State {
     std::function<void()> let_go;  ///< As for Claim::Cover().
   };
 
-  /// With the first values in place.
-  static State Bind(const LoadedNetwork& network, const std::vector<StateBinding>& bindings,
-                    const Room& room);
+  /// With the first values in place. The state that it is to replace keeps its values until then.
+  static State Bind(State& replaced, const std::vector<StateBinding>& bindings, const Room& room);
 
   bool IsEmpty() const { return slots_.empty(); }
   Amounts Held() const;

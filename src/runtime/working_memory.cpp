@@ -124,6 +124,12 @@ void WorkingMemory::Release() noexcept {
   Shed();
 }
 
+void WorkingMemory::SetLasting(bool is_lasting) noexcept {
+  for (SpaceMemory& space : spaces_) {
+    space.arena.SetLasting(is_lasting);
+  }
+}
+
 Amounts WorkingMemory::Held() const {
   Amounts held;
   for (SpaceId space = 0; space < spaces_.size(); ++space) {

@@ -38,6 +38,8 @@ class WorkingMemory {
   /// Forgets the caller's buffer and KeepResident() too.
   void Release() noexcept;
 
+  void SetLasting(bool is_lasting) noexcept;
+
   bool IsAllocated() const { return is_allocated_; }
   bool IsResident() const { return is_resident_; }
   // These leave out the caller's buffer.

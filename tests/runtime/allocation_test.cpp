@@ -304,5 +304,35 @@ TEST_CASE("swapping stays inside the host's budget, and a working set must fit i
   });
 }
 
+TEST_CASE("a run that finds no room midway consumes nothing either") {
+  const Rig rig({.budgets = {{"cpu", 200 * kKiB}}});
+  const AllocationId x = rig.Filled(16 * kKiB, 1, "cpu");
+  const AllocationId hog = rig.Filled(100 * kKiB, 1, "cpu");
+  const NetworkId id = rig.Load(Repeating(), "cpu");
+  const auto run = [&](int64_t repeats) {
+    return CodeOf([&] {
+      rig.runtime->Execute(id, {{"x", x}, {"repeats", IntTensor({1}, {repeats}).View()}}, {AtOnce(), true});
+    });
+  };
+  CHECK(run(100) == kNeverFits);
+  CHECK(run(8) == kBudgetBusy);
+  rig.runtime->ReleaseAllocation(hog);
+  CHECK(run(8) == kOk);
+  CHECK(!rig.IsLive(x));
+}
+
+TEST_CASE("a result can have the memory of an input that died in an earlier segment") {
+  GraphBuilder b;
+  const Value sum = b.Op("ReduceSum", {b.Input("x", kF32, {kAny})});
+  b.Output("y", b.Op("Neg", {b.Op("Expand", {sum, b.Input("shape", kI64, {1})})}));
+  const Rig rig;
+  const Tensor shape = IntTensor({1}, {25600});
+  const auto results = rig.runtime->Execute(
+      rig.Load(b.Build(), "cpu"), {{"x", rig.Filled(100 * kKiB, 1, "cpu")}, {"shape", shape.View()}},
+      {.release_inputs = true});
+  CHECK(rig.Read(results[0]) == Floats(25600, -25600));
+  CHECK(rig.Host().peak_bytes < 150 * kKiB);
+}
+
 }  // namespace
 }  // namespace plait::test

@@ -359,5 +359,44 @@ TEST_CASE_METHOD(Crowded,
   CHECK(rig.Read(result) == Floats{1});
 }
 
+TEST_CASE("a run that starts again ends, whatever the budget") {
+  const BackendId backend = GENERATE("cpu", "mock");
+  const Tensor x = FilledVector(8 * kKiB, 2);
+  const Tensor rounds = IntTensor({1}, {12});
+  bool has_fitted = false;
+  for (size_t budget = 200 * kKiB; budget < 500 * kKiB; budget += 7 * kKiB) {
+    const Rig rig({.budgets = {{backend, budget}}});
+    const ErrorCode code = CodeOf([&] {
+      const auto results = rig.runtime->Execute(rig.Load(GrowingLoop(), backend),
+                                                {{"x", x.View()}, {"rounds", rounds.View()}}, {AtOnce()});
+      CHECK(rig.Read(results[0]) == Floats(13 * 2048, 2));
+    });
+    INFO(budget);
+    CHECK((code == kOk || (code == kNeverFits && !has_fitted)));
+    has_fitted = code == kOk;
+  }
+  CHECK(has_fitted);
+}
+
+TEST_CASE("a model is swapped in a budget for one copy, while a request for the old one is still to run") {
+  GraphBuilder b;
+  const Value product = b.Op("MatMul", {b.Input("x", kF32, {kAny, 128}), RandomWeights(b, {128, 128})});
+  b.Output("y", b.Op("ReduceSum", {product}));
+  const TemporaryModel file(b.Build());
+  const Rig rig({.budgets = {{"cpu", 150 * kKiB}}});
+  const NetworkId old = rig.runtime->LoadNetwork(file.path);
+  auto handle = rig.runtime->CreateWorkingMemHandle(old);
+  rig.runtime->UnloadNetwork(old);
+  auto loading = InBackground([&] { rig.runtime->LoadNetwork(file.path); });
+  WaitUntil([&] { return rig.Host().waits > 0 && rig.Host().loading_bytes == 0; });
+  // Its arena would not fit beside the file.
+  const Tensors inputs = Inputs(RandomTensor({128, 128}));
+  for (int run = 0; run < 50; ++run) {
+    CHECK(CodeOf([&] { rig.runtime->Execute(*handle, ViewsOf(inputs), AtOnce()); }) == kOk);
+  }
+  handle.reset();
+  CHECK(loading.get() == kOk);
+}
+
 }  // namespace
 }  // namespace plait::test

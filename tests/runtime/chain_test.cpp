@@ -125,5 +125,28 @@ TEST_CASE("chains that each hold an intermediate cannot deadlock each other") {
   CHECK(rig.Host().peak_bytes <= 320 * kKiB);
 }
 
+TEST_CASE("a chain whose shapes are known fits or is refused before it runs, whatever the budget") {
+  bool has_fitted = false;
+  for (size_t budget = 90 * kKiB; budget < 260 * kKiB; budget += 5 * kKiB) {
+    const Rig rig({.budgets = {{"cpu", budget}}});
+    const AllocationId x = rig.Filled(40 * kKiB, 3, "cpu");
+    const Chain chain{
+        .steps = {{rig.Load(Doubling(), "cpu"), {{"x", x}}},
+                  {rig.Load(Quadratic(), "cpu"), {{"x", StepOutput{0}}}},
+                  {rig.Load(SumAndDifference(), "cpu"), {{"a", StepOutput{0}}, {"b", StepOutput{1}}}}}};
+    Gate seen;
+    seen.Open();
+    const ErrorCode code = CodeOf([&] {
+      rig.runtime->ExecuteChain(chain,
+                                {{.profiler = &seen, .memory_timeout = Clock::duration::zero()}, true});
+    });
+    INFO(budget);
+    CHECK((code == kOk || (code == kNeverFits && !has_fitted && seen.Arrivals() == 0)));
+    CHECK(rig.IsLive(x) == (code != kOk));
+    has_fitted = code == kOk;
+  }
+  CHECK(has_fitted);
+}
+
 }  // namespace
 }  // namespace plait::test

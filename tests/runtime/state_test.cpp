@@ -174,5 +174,36 @@ TEST_CASE("state that would outgrow its bound or the budget fails the run, and s
   CHECK(rig.Host().peak_bytes <= 64 * kKiB);
 }
 
+TEST_CASE_METHOD(Stateful, "a reset frees what has grown") {
+  const size_t at_first = handle->GetMemoryUsage().state_bytes;
+  for (int step = 0; step < 100; ++step) {
+    Step(1);
+  }
+  handle->ResetState();
+  CHECK(handle->GetMemoryUsage().state_bytes <= 2 * at_first);
+}
+
+TEST_CASE("new state that cannot fit beside the old fails at once") {
+  const Rig rig({.budgets = {{"cpu", 100 * kKiB}}, .memory_timeout = Clock::duration::max()});
+  const auto handle = rig.HandleOf(Doubling(), "cpu");
+  const std::vector<StateBinding> large = {{"y", "x", Shape{15 * 1024}}};
+  handle->BindState(large);
+  CHECK(CodeOf([&] { handle->BindState(large); }) == kNeverFits);
+  handle->BindState({});
+  CHECK(CodeOf([&] { handle->BindState(large); }) == kOk);
+}
+
+TEST_CASE("a backend sees the same two bindings in turn, as state changes places") {
+  const Rig rig;
+  const auto handle = rig.HandleOf(Doubling());
+  handle->BindState({{"y", "x", Shape{4}}});
+  std::vector<uint64_t> bindings;
+  while (bindings.size() < 6) {
+    rig.runtime->Execute(*handle, std::span<const TensorView>());
+    bindings.push_back(rig.mock->Counters().last_binding);
+  }
+  CHECK((bindings[2] == bindings[4] && bindings[3] == bindings[5] && bindings[4] != bindings[5]));
+}
+
 }  // namespace
 }  // namespace plait::test

@@ -59,6 +59,7 @@ class Gate final : public IProfiler {
   void Record(size_t workload, std::string_view kernel, Clock::time_point start,
               Clock::time_point end) noexcept override;
   void WaitForRuns(int count = 1) const;
+  int Arrivals() const { return arrivals_; }
   void Open() { opening_.set_value(); }
 
  private:

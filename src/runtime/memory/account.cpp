@@ -15,6 +15,11 @@ static_assert(HeadingOf(MemoryUse::kLoading) == Heading::kLoading);
 constexpr auto kPurposes = std::to_array<std::string_view>(
     {"weights", "a working-memory handle", "state", "an allocation", "loading a model"});
 
+bool IsLasting(const Account& account, Heading heading) {
+  return heading == Heading::kWeights || heading == Heading::kState || heading == Heading::kLoading ||
+         (heading == Heading::kAllocation && account.device == nullptr);
+}
+
 }  // namespace
 
 void Account::Write(void* address, const void* host, size_t bytes) const {
@@ -58,9 +63,9 @@ size_t Amounts::Of(const Account& account) const {
 }
 
 Charge::Charge(Account& account, Heading heading, size_t bytes)
-    : account_(&account), heading_(heading), bytes_(bytes) {
+    : account_(&account), heading_(heading), is_lasting_(IsLasting(account, heading)) {
   const size_t used = account.used += bytes;
-  account.Under(heading) += bytes;
+  Book(bytes);
   size_t peak = account.peak;
   while (peak < used && !account.peak.compare_exchange_weak(peak, used)) {
   }
@@ -70,23 +75,47 @@ Charge& Charge::operator=(Charge&& other) noexcept {
   ShrinkTo(0);
   account_ = std::exchange(other.account_, nullptr);
   heading_ = other.heading_;
+  is_lasting_ = other.is_lasting_;
   bytes_ = std::exchange(other.bytes_, 0);
   return *this;
 }
 
-void Charge::MoveFrom(Charge& other, size_t bytes) noexcept {
-  account_->Under(other.heading_) -= bytes;
-  account_->Under(heading_) += bytes;
-  other.bytes_ -= bytes;
+void Charge::Book(size_t bytes) noexcept {
   bytes_ += bytes;
+  account_->Under(heading_) += bytes;
+  if (is_lasting_ && bytes > 0) {
+    account_->lasting += bytes;
+    // Somebody in line may be stuck now.
+    account_->manager.Wake();
+  }
+}
+
+void Charge::Unbook(size_t bytes) noexcept {
+  bytes_ -= bytes;
+  account_->Under(heading_) -= bytes;
+  account_->lasting -= is_lasting_ ? bytes : 0;
+}
+
+void Charge::MoveFrom(Charge& other, size_t bytes) noexcept {
+  other.Unbook(bytes);
+  Book(bytes);
 }
 
 void Charge::ShrinkTo(size_t bytes) noexcept {
   if (bytes < bytes_) {
-    const size_t returned = std::exchange(bytes_, bytes) - bytes;
-    account_->Under(heading_) -= returned;
+    const size_t returned = bytes_ - bytes;
+    Unbook(returned);
     account_->used -= returned;
     account_->manager.Wake();
+  }
+}
+
+void Charge::SetLasting(bool is_lasting) noexcept {
+  if (account_ != nullptr && is_lasting != is_lasting_) {
+    const size_t bytes = bytes_;
+    Unbook(bytes);
+    is_lasting_ = is_lasting;
+    Book(bytes);
   }
 }
 

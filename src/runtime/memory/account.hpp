@@ -37,6 +37,7 @@ struct Account {
 
   std::atomic<size_t> used = 0;  ///< Under a budget it rises only under the manager's lock.
   std::atomic<size_t> peak = 0;
+  std::atomic<size_t> lasting = 0;  ///< Neither the end of a run nor a reclaim or a swap would free these.
   std::array<std::atomic<size_t>, static_cast<size_t>(Heading::kGranted) + 1> by_heading{};
   std::atomic<size_t> pinned = 0;
   std::atomic<size_t> waiting = 0;
@@ -92,10 +93,15 @@ class Charge {
   /// Takes over `bytes` of another charge to the same account. The account's total stays as it is.
   void MoveFrom(Charge& other, size_t bytes) noexcept;
   void ShrinkTo(size_t bytes) noexcept;
+  /// For the memory of a handle that may not be reclaimed. Other charges are lasting or not by their heading.
+  void SetLasting(bool is_lasting) noexcept;
 
  private:
+  void Book(size_t bytes) noexcept;
+  void Unbook(size_t bytes) noexcept;
   Account* account_ = nullptr;
   Heading heading_ = Heading::kGranted;
+  bool is_lasting_ = false;
   size_t bytes_ = 0;
 };
 
@@ -113,6 +119,7 @@ class Buffer {
   size_t Bytes() const { return charge_.Bytes(); }
   /// Null if it was made empty or moved from.
   Account* GetAccount() const { return charge_.GetAccount(); }
+  void SetLasting(bool is_lasting) noexcept { charge_.SetLasting(is_lasting); }
 
  private:
   void Free() noexcept;

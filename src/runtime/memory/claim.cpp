@@ -9,7 +9,7 @@
 namespace plait {
 
 void Claim::CheckFits(const Amounts& bytes) const {
-  for (const auto& [account, total] : bytes + holdings_.lasting + holdings_.passing) {
+  for (const auto& [account, total] : bytes + holdings_.fixed) {
     if (account->budget && total > *account->budget) {
       ++account->refusals;
       Fail(ErrorCode::kNeverFits, "it needs at least {} bytes of {} memory in all, but the budget is {}",
@@ -21,7 +21,7 @@ void Claim::CheckFits(const Amounts& bytes) const {
 Amounts Claim::Uncovered(const Amounts& bytes) const {
   Amounts uncovered;
   for (auto [account, missing] : bytes) {
-    for (const Charge& charge : admission_.credit) {
+    for (const Charge& charge : credit_) {
       missing -= charge.GetAccount() == account ? std::min(missing, charge.Bytes()) : 0;
     }
     uncovered.Add(*account, account->budget ? missing : 0);
@@ -32,27 +32,39 @@ Amounts Claim::Uncovered(const Amounts& bytes) const {
 bool Claim::TryCover(const Amounts& bytes, WorkingSet* set) {
   const Demand demand{Uncovered(bytes), set != nullptr && set->NeedsPins() ? set : nullptr};
   if ((!demand.bytes.IsEmpty() || demand.set != nullptr) &&
-      !manager_.TryGrant(demand, is_admitted_, admission_)) {
+      !manager_.TryGrant(demand, is_admitted_, credit_)) {
     return false;
   }
   is_admitted_ = true;
   return true;
 }
 
-bool Claim::Wait(const Amounts& bytes, WorkingSet* set, MemoryManager::Turn turn) {
-  manager_.Withdraw(admission_);
-  const Clock::time_point start = Clock::now();
-  const Clock::duration timeout = std::max(options_.memory_timeout.value_or(manager_.DefaultTimeout()), {});
-  is_admitted_ = manager_.Grant({Uncovered(bytes), set, holdings_.is_load}, turn, options_,
-                                After(start, timeout - waited_), admission_);
-  waited_ += Clock::now() - start;
-  return is_admitted_;
+Clock::duration Claim::Timeout() const {
+  return std::max(options_.memory_timeout.value_or(manager_.DefaultTimeout()), Clock::duration::zero());
 }
 
 void Claim::Await(const Amounts& bytes, WorkingSet* set) {
-  if (!Wait(bytes, set,
-            holdings_.is_in_the_way ? MemoryManager::Turn::kAnyTime : MemoryManager::Turn::kInOrder)) {
-    throw GiveWay{bytes + holdings_.passing};
+  credit_.clear();
+  const Clock::time_point start = Clock::now();
+  const Demand demand{Uncovered(bytes), set, !holdings_.taken.IsEmpty(), holdings_.is_load};
+  is_admitted_ = manager_.Grant(demand, options_, After(start, Timeout() - waited_), credit_);
+  waited_ += Clock::now() - start;
+  if (!is_admitted_) {
+    throw GiveWay{bytes + holdings_.taken};
+  }
+}
+
+void Claim::NoteRestart(const Amounts& needed) {
+  const Clock::time_point now = Clock::now();
+  for (const auto& [account, bytes] : needed) {
+    if (const size_t before = most_needed_.Of(*account); bytes > before) {
+      most_needed_.Add(*account, bytes - before);
+      learnt_at_ = now;
+    }
+  }
+  if (learnt_at_ != now && now - learnt_at_ >= Timeout()) {
+    Fail(ErrorCode::kBudgetBusy,
+         "no room came in time: other calls took it each time that this one started again");
   }
 }
 
@@ -69,12 +81,12 @@ void Claim::Cover(const Amounts& bytes, const std::function<void()>& let_go) {
 
 Charge Claim::Take(Account& account, Heading heading, size_t bytes, size_t wished) {
   Charge taken(account, heading, account.budget ? 0 : bytes);
-  for (Charge& charge : admission_.credit) {
+  for (Charge& charge : credit_) {
     if (charge.GetAccount() == &account) {
       taken.MoveFrom(charge, std::min(charge.Bytes(), bytes - taken.Bytes()));
     }
   }
-  std::erase_if(admission_.credit, [](const Charge& charge) { return charge.Bytes() == 0; });
+  std::erase_if(credit_, [](const Charge& charge) { return charge.Bytes() == 0; });
   PLAIT_ASSERT(taken.Bytes() == bytes);
   if (wished > bytes) {
     Charge spare = manager_.GrantSpare(account, wished - bytes);

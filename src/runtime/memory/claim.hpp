@@ -14,10 +14,11 @@ namespace plait {
 
 /// What a call has beside the demands that it makes.
 struct Holdings {
-  Amounts lasting;  ///< It was there before the call, like the weights of a loaded network.
-  Amounts passing;  ///< The call took it earlier, and it cannot be swapped out.
-  /// Whether other calls may be waiting for anything that the call took earlier. Then it needs Persist().
-  bool is_in_the_way = false;
+  Amounts fixed;  ///< It must stay beside them, like the weights of its network.
+  /// What the call itself took earlier, fixed or not. Others may be waiting for it, so with any it needs
+  /// Claim::Persist().
+  Amounts taken;
+
   bool is_load = false;
 };
 
@@ -25,16 +26,15 @@ class Claim {
  public:
   /// `options` must outlive it.
   Claim(MemoryManager& manager, const RunOptions& options) : manager_(manager), options_(options) {}
-  Claim(const Claim&) = delete;
-  Claim& operator=(const Claim&) = delete;
-  ~Claim() { manager_.Withdraw(admission_); }
 
   const RunOptions& Options() const { return options_; }
   /// Whether it has been through the line. From then on it may pass the others, as it is to end soon.
   bool IsAdmitted() const { return is_admitted_; }
+  /// For a call that needs nothing to begin.
+  void Admit() { is_admitted_ = true; }
 
   void SetHoldings(Holdings holdings) { holdings_ = std::move(holdings); }
-  /// Throws ErrorCode::kNeverFits if these bytes and the holdings are more than a budget.
+  /// Throws ErrorCode::kNeverFits if these bytes and the fixed holdings are more than a budget.
   void CheckFits(const Amounts& bytes) const;
 
   /// Brings the credit up to `bytes`, and pins the set. False if that would take waiting.
@@ -50,8 +50,13 @@ class Claim {
     return {Take(account, HeadingOf(use), bytes, wished), use};
   }
 
-  /// Returns what `attempt` does. If it would have to wait while it is in the way, and another call does the
-  /// same, it is unwound instead, and called again when there is room for all that it has needed so far.
+  /// For a call that goes back to its start because it needs these bytes in all. Normally they are more each
+  /// time. If they are not, it lost them to another call, and that counts against its timeout as waiting
+  /// does.
+  void NoteRestart(const Amounts& needed);
+
+  /// Returns what `attempt` does. If it gets stuck with memory that it has taken, it is unwound, and called
+  /// again when there is room for all that it has needed so far.
   template <class Attempt>
   auto Persist(const Attempt& attempt) {
     for (;;) {
@@ -59,7 +64,8 @@ class Claim {
         return attempt();
       } catch (const GiveWay& unwound) {
         SetHoldings({.is_load = holdings_.is_load});
-        Wait(unwound.needed, nullptr, MemoryManager::Turn::kLast);
+        NoteRestart(unwound.needed);
+        Await(unwound.needed);
       }
     }
   }
@@ -71,14 +77,16 @@ class Claim {
 
   /// What the credit lacks of `bytes`, in the accounts that have a budget.
   Amounts Uncovered(const Amounts& bytes) const;
-  bool Wait(const Amounts& bytes, WorkingSet* set, MemoryManager::Turn turn);
+  Clock::duration Timeout() const;
 
   MemoryManager& manager_;
   const RunOptions& options_;
   Holdings holdings_;
-  Admission admission_;
+  std::vector<Charge> credit_;
   bool is_admitted_ = false;
   Clock::duration waited_{};
+  Amounts most_needed_;
+  Clock::time_point learnt_at_;  ///< When that last rose.
 };
 
 }  // namespace plait

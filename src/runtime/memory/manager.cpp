@@ -27,8 +27,8 @@ uint64_t LinesOf(const Demand& demand) {
 
 /// A call's place in line, for as long as this lives. Made and destroyed under the lock.
 struct MemoryManager::Waiter {
-  Waiter(MemoryManager& owner, const Demand& wanted, Turn wanted_turn)
-      : manager(owner), demand(wanted), turn(wanted_turn), accounts(LinesOf(wanted)) {
+  Waiter(MemoryManager& owner, const Demand& wanted)
+      : manager(owner), demand(wanted), accounts(LinesOf(wanted)) {
     manager.line_.push_back(this);
     manager.has_line_ = true;
     for (Account& account : manager.accounts_) {
@@ -50,11 +50,9 @@ struct MemoryManager::Waiter {
 
   MemoryManager& manager;
   const Demand& demand;
-  Turn turn;
   uint64_t accounts;
   std::condition_variable_any wake;
   bool is_woken = false;
-  bool has_found_no_room = false;  ///< Since the last change.
 };
 
 Departure::Departure(MemoryManager& manager) : manager_(manager) {
@@ -106,36 +104,36 @@ Account& MemoryManager::AccountOf(const BackendId& backend) {
   return *found->second;
 }
 
-bool MemoryManager::HasLine(uint64_t accounts) const {
-  const auto has_line = [&](const Account& account) {
+bool MemoryManager::HasLine(uint64_t accounts) {
+  const auto has_waiters = [&](const Account& account) {
     return (account.bit & accounts) != 0 && account.waiting > 0;
   };
-  return has_line_ && std::ranges::any_of(accounts_, has_line);
+  if (!has_line_ || std::ranges::none_of(accounts_, has_waiters)) {
+    return false;
+  }
+  const std::scoped_lock lock(mutex_);
+  return IsLineAhead(accounts, nullptr);
 }
 
 Amounts MemoryManager::RoomFor(const Demand& demand) {
   return demand.set != nullptr ? demand.bytes + demand.set->SwappedBytes() : demand.bytes;
 }
 
-bool MemoryManager::TryGrant(const Demand& demand, bool may_pass, Admission& admission) {
+bool MemoryManager::TryGrant(const Demand& demand, bool may_pass, std::vector<Charge>& credit) {
   const std::scoped_lock lock(mutex_);
-  return (may_pass || !HasLine(LinesOf(demand))) && MakeRoomAndBook(demand, admission);
+  return (may_pass || !HasLine(LinesOf(demand))) && MakeRoomAndBook(demand, credit);
 }
 
-bool MemoryManager::Grant(const Demand& demand, Turn turn, const RunOptions& options,
-                          Clock::time_point gives_up_at, Admission& admission) {
+bool MemoryManager::Grant(const Demand& demand, const RunOptions& options, Clock::time_point gives_up_at,
+                          std::vector<Charge>& credit) {
   std::unique_lock lock(mutex_);
-  if (turn == Turn::kAnyTime && std::ranges::count(line_, Turn::kAnyTime, &Waiter::turn) != 0) {
-    return false;
-  }
-  Waiter waiter(*this, demand, turn);
+  Waiter waiter(*this, demand);
   for (bool has_waited = false;; has_waited = true) {
-    if (IsServed(waiter)) {
-      if (MakeRoomAndBook(demand, admission)) {
-        return true;
-      }
-      waiter.has_found_no_room = true;
-      WakeThoseServed();
+    if (IsServed(waiter) && MakeRoomAndBook(demand, credit)) {
+      return true;
+    }
+    if (demand.is_in_the_way && IsStuck(waiter)) {
+      return false;
     }
     RunContext(options).CheckInterrupt();
     if (Clock::now() >= gives_up_at) {
@@ -146,13 +144,6 @@ bool MemoryManager::Grant(const Demand& demand, Turn turn, const RunOptions& opt
     }
     waiter.wake.wait_until(lock, options.stop, std::min(gives_up_at, options.deadline),
                            [&] { return std::exchange(waiter.is_woken, false); });
-  }
-}
-
-void MemoryManager::Withdraw(Admission& admission) noexcept {
-  admission.credit.clear();
-  if (std::exchange(admission.is_active, false) && --active_calls_ == 0) {
-    Wake();
   }
 }
 
@@ -178,7 +169,7 @@ Charge MemoryManager::GrantSpare(Account& account, size_t bytes) {
   return {account, Heading::kGranted, std::min(bytes, account.Room())};
 }
 
-bool MemoryManager::MakeRoomAndBook(const Demand& demand, Admission& admission) {
+bool MemoryManager::MakeRoomAndBook(const Demand& demand, std::vector<Charge>& credit) {
   const Amounts need = RoomFor(demand);
   const auto is_short = [](const Amounts::Entry& entry) { return entry.second > entry.first->Room(); };
   for (auto lacking = need.begin();
@@ -188,9 +179,8 @@ bool MemoryManager::MakeRoomAndBook(const Demand& demand, Admission& admission) 
     }
   }
   for (const auto& [account, bytes] : demand.bytes) {
-    admission.credit.emplace_back(*account, Heading::kGranted, bytes);
+    credit.emplace_back(*account, Heading::kGranted, bytes);
   }
-  active_calls_ += std::exchange(admission.is_active, true) ? 0 : 1;
   if (demand.set != nullptr) {
     demand.set->PinAtHome();
   }
@@ -233,23 +223,37 @@ bool MemoryManager::Evict(Account& account) {
   return ReclaimOldestHandle(account) || SwapOutOldest(account, {});
 }
 
-bool MemoryManager::IsServed(const Waiter& waiter) const {
-  const auto comes_first = [&](const Waiter* earlier) {
-    const bool competes = waiter.turn == Turn::kLast || (earlier->accounts & waiter.accounts) != 0;
-    const bool is_stuck = earlier->has_found_no_room && active_calls_ == 0;
-    const bool may_be_passed =
-        is_stuck && waiter.turn != Turn::kLast && (departures_ > 0 || earlier->demand.is_load);
-    return earlier == &waiter || (competes && !may_be_passed);
-  };
-  return waiter.turn == Turn::kAnyTime || *std::ranges::find_if(line_, comes_first) == &waiter;
+bool MemoryManager::IsStuck(const Waiter& waiter) const {
+  const Account& host = accounts_.front();
+  const size_t on_host = host.lasting + waiter.demand.bytes.Of(host);
+  return std::ranges::any_of(accounts_, [&](const Account& account) {
+    size_t least = account.lasting + waiter.demand.bytes.Of(account);
+    if (account.device != nullptr) {
+      const size_t allocations = account.by_heading[static_cast<size_t>(Heading::kAllocation)];
+      const bool can_swap_all = !host.budget || on_host + allocations <= *host.budget;
+      const WorkingSet* set = waiter.demand.set;
+      least += set != nullptr ? set->BytesIn(account, /*only_swapped=*/!can_swap_all) : 0;
+      least += can_swap_all ? 0 : allocations;
+    }
+    return waiter.WaitsFor(account) && least > *account.budget;
+  });
 }
 
-void MemoryManager::WakeThoseServed() noexcept {
-  for (Waiter* waiter : line_) {
-    if (!waiter->has_found_no_room && IsServed(*waiter) && !std::exchange(waiter->is_woken, true)) {
-      waiter->wake.notify_one();
+bool MemoryManager::IsLineAhead(uint64_t accounts, const Waiter* end) const {
+  for (const Waiter* earlier : line_) {
+    if (earlier == end) {
+      break;
+    }
+    const bool may_be_passed = (departures_ > 0 || earlier->demand.is_load) && IsStuck(*earlier);
+    if ((earlier->accounts & accounts) != 0 && !may_be_passed) {
+      return true;
     }
   }
+  return false;
+}
+
+bool MemoryManager::IsServed(const Waiter& waiter) const {
+  return waiter.demand.is_in_the_way || !IsLineAhead(waiter.accounts, &waiter);
 }
 
 void MemoryManager::Wake() noexcept {
@@ -258,9 +262,10 @@ void MemoryManager::Wake() noexcept {
   }
   const std::scoped_lock lock(mutex_);
   for (Waiter* waiter : line_) {
-    waiter->has_found_no_room = false;
+    if (IsServed(*waiter) && !std::exchange(waiter->is_woken, true)) {
+      waiter->wake.notify_one();
+    }
   }
-  WakeThoseServed();
 }
 
 size_t MemoryManager::Trim() {

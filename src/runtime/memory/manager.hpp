@@ -23,15 +23,10 @@ class WorkingSet;
 
 /// Memory that a call asks for, all or nothing.
 struct Demand {
-  Amounts bytes;              ///< In accounts that have a budget.
-  WorkingSet* set = nullptr;  ///< To be pinned and swapped in at the same moment.
+  Amounts bytes;               ///< In accounts that have a budget.
+  WorkingSet* set = nullptr;   ///< To be pinned and swapped in at the same moment.
+  bool is_in_the_way = false;  ///< The call holds memory that others may be waiting for.
   bool is_load = false;
-};
-
-/// What the manager has given one call.
-struct Admission {
-  std::vector<Charge> credit;
-  bool is_active = false;  ///< The call counts as one that will end by itself, and so make room.
 };
 
 /// While one lives, some memory is due to be freed once calls that have been accepted are over: the weights
@@ -47,17 +42,11 @@ class Departure {
   MemoryManager& manager_;
 };
 
-/// Calls are served in order. The exception is a standstill, where nothing runs and the first still finds no
-/// room. If a Departure is pending, or the first is a load, then the next that fits goes ahead.
+/// Calls are served in order, with two exceptions. One that is in the way is served as soon as it fits. And
+/// one that is stuck, which means that it would not fit even if all runs ended and all that is idle were
+/// reclaimed, may be passed if it is a load or a Departure is pending.
 class MemoryManager {
  public:
-  /// When a call in line is served.
-  enum class Turn : uint8_t {
-    kInOrder,  ///< Once no earlier call waits for the same memory.
-    kAnyTime,  ///< For a call that holds memory which others may wait for. Only one at a time may have this.
-    kLast,     ///< For a call that was denied that. Once no earlier call waits at all.
-  };
-
   MemoryManager(const RuntimeOptions& options, const std::vector<std::shared_ptr<const IBackend>>& backends);
 
   Account& Host() { return accounts_.front(); }
@@ -69,24 +58,23 @@ class MemoryManager {
   /// Whether memory may ever be reclaimed other than by Trim().
   bool CanRunShort() const { return can_run_short_; }
 
-  /// Whether a call waits for any of these accounts. It takes no lock.
-  bool HasLine(uint64_t accounts) const;
+  /// Whether a new call for any of these accounts would have to line up. It takes no lock unless a call
+  /// waits.
+  bool HasLine(uint64_t accounts);
 
-  /// Reclaims what it must, and adds to the admission's credit. False if there is no room now, or if others
-  /// are in line for the same memory and the call may not pass them.
-  bool TryGrant(const Demand& demand, bool may_pass, Admission& admission);
-  /// The same, but waits in line. False only if Turn::kAnyTime was asked for and is taken. Throws at
+  /// Reclaims what it must, and adds the charges to `credit`. False if there is no room now, or if others are
+  /// in line for the same memory and the call may not pass them.
+  bool TryGrant(const Demand& demand, bool may_pass, std::vector<Charge>& credit);
+  /// The same, but waits in line. False only for a call that is both in the way and stuck. Throws at
   /// `gives_up_at`, or when the options interrupt it.
-  bool Grant(const Demand& demand, Turn turn, const RunOptions& options, Clock::time_point gives_up_at,
-             Admission& admission);
-  /// The call has ended, or is about to wait. Its credit goes back.
-  void Withdraw(Admission& admission) noexcept;
+  bool Grant(const Demand& demand, const RunOptions& options, Clock::time_point gives_up_at,
+             std::vector<Charge>& credit);
   /// As much of `bytes` as is free now.
   Charge GrantSpare(Account& account, size_t bytes);
 
   /// Makes some room in the account. False if nothing there is idle.
   bool Evict(Account& account);
-  /// Call after memory has become free or reclaimable.
+  /// Call after memory has become free, reclaimable or lasting.
   void Wake() noexcept;
 
   size_t Trim();
@@ -104,11 +92,13 @@ class MemoryManager {
 
   // Under the lock.
   static Amounts RoomFor(const Demand& demand);
-  bool MakeRoomAndBook(const Demand& demand, Admission& admission);
+  bool MakeRoomAndBook(const Demand& demand, std::vector<Charge>& credit);
   bool ReclaimOldestHandle(Account& account);
   bool SwapOutOldest(Account& device, const Demand& demand);
+  bool IsStuck(const Waiter& waiter) const;
+  /// Whether any call in line before `end` keeps a later one from these accounts.
+  bool IsLineAhead(uint64_t accounts, const Waiter* end) const;
   bool IsServed(const Waiter& waiter) const;
-  void WakeThoseServed() noexcept;
   [[noreturn]] void GiveUp(const Waiter& waiter);
 
   HostMemory host_;
@@ -126,7 +116,7 @@ class MemoryManager {
   std::list<Resident*> residents_;  ///< Those of devices, the least recently used first.
   std::list<Waiter*> line_;
   std::atomic<bool> has_line_ = false;
-  std::atomic<size_t> active_calls_ = 0;
+
   std::atomic<size_t> departures_ = 0;
 };
 

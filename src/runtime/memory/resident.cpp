@@ -103,6 +103,14 @@ Amounts WorkingSet::SwappedBytes() const {
   return bytes;
 }
 
+size_t WorkingSet::BytesIn(const Account& home, bool only_swapped) const noexcept {
+  size_t bytes = 0;
+  for (const Resident* member : members_) {
+    bytes += &member->Home() == &home && !(only_swapped && member->IsAtHome()) ? member->Bytes() : 0;
+  }
+  return bytes;
+}
+
 void WorkingSet::PinAtHome() {
   if (!NeedsPins()) {
     return;

@@ -73,6 +73,7 @@ class WorkingSet {
 
   // Under the manager's lock.
   Amounts SwappedBytes() const;
+  size_t BytesIn(const Account& home, bool only_swapped) const noexcept;
   void PinAtHome();
 
   std::vector<Resident*> members_;
