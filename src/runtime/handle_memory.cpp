@@ -151,7 +151,7 @@ void Provision::WaitAtStart() {
   memory_.Shed();
   // A run that has not begun loses nothing by its wait.
   if (was_midway) {
-    claim_.NoteRestart(Needed());
+    restarts_.Note(Needed(), claim_.Timeout());
   }
   claim_.Await(Needed(), set_);
 }

@@ -63,6 +63,7 @@ class Provision {
   WorkingSet* set_;
   bool is_midway_ = false;
   bool has_restarted_midway_ = false;
+  Restarts restarts_;
 
   // The most that the call has needed.
   std::vector<ArenaSize> arenas_;

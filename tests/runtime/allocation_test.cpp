@@ -292,6 +292,16 @@ TEST_CASE_METHOD(SmallDevice, "a swap that fails loses nothing") {
   CHECK(rig.Read(rig.runtime->Execute(id, {{"x", first}})[0]) == Floats(3840, 2));
 }
 
+TEST_CASE("what was swapped goes back to its device when the host needs the room") {
+  const Rig rig({.budgets = {{"mock", 40 * kKiB}, {"cpu", 30 * kKiB}}});
+  const AllocationId swapped = rig.Filled(20 * kKiB, 1);
+  rig.runtime->ReleaseAllocation(rig.Filled(40 * kKiB, 2));
+  CHECK(rig.runtime->GetAllocationInfo(swapped).is_swapped);
+  rig.Filled(20 * kKiB, 3, "cpu");
+  CHECK(!rig.runtime->GetAllocationInfo(swapped).is_swapped);
+  CHECK(rig.Read(swapped) == Floats(5120, 1));
+}
+
 TEST_CASE("swapping stays inside the host's budget, and a working set must fit its device") {
   const Rig rig({.budgets = {{"mock", 40 * kKiB}, {"cpu", 30 * kKiB}}});
   const AllocationId a = rig.Filled(20 * kKiB, 1);

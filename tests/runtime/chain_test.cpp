@@ -125,6 +125,19 @@ TEST_CASE("chains that each hold an intermediate cannot deadlock each other") {
   CHECK(rig.Host().peak_bytes <= 320 * kKiB);
 }
 
+TEST_CASE("each step of a chain may start again, even where the caller does not wait") {
+  const Rig rig({.budgets = {{"cpu", 150 * kKiB}}});
+  const Tensor x = FilledVector(40 * kKiB, 1);
+  const Tensor repeats = IntTensor({1}, {2});
+  // Each is a network of its own, so that no step finds an arena that has grown.
+  Chain chain;
+  while (chain.steps.size() < 3) {
+    chain.steps.push_back({rig.Load(Repeating(), "cpu"), {{"x", x.View()}, {"repeats", repeats.View()}}});
+  }
+  CHECK(rig.Read(rig.runtime->ExecuteChain(chain, {AtOnce()})[0]) == Floats{2 * 10240});
+  CHECK(rig.Host().peak_bytes <= 150 * kKiB);
+}
+
 TEST_CASE("a chain whose shapes are known fits or is refused before it runs, whatever the budget") {
   bool has_fitted = false;
   for (size_t budget = 90 * kKiB; budget < 260 * kKiB; budget += 5 * kKiB) {

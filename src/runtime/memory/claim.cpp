@@ -8,6 +8,20 @@
 
 namespace plait {
 
+void Restarts::Note(const Amounts& needed, Clock::duration timeout) {
+  const Clock::time_point now = Clock::now();
+  for (const auto& [account, bytes] : needed) {
+    if (const size_t before = most_needed_.Of(*account); bytes > before) {
+      most_needed_.Add(*account, bytes - before);
+      learnt_at_ = now;
+    }
+  }
+  if (learnt_at_ != now && now - learnt_at_ >= timeout) {
+    Fail(ErrorCode::kBudgetBusy,
+         "no room came in time: other calls took it each time that this one started again");
+  }
+}
+
 void Claim::CheckFits(const Amounts& bytes) const {
   for (const auto& [account, total] : bytes + holdings_.fixed) {
     if (account->budget && total > *account->budget) {
@@ -51,20 +65,6 @@ void Claim::Await(const Amounts& bytes, WorkingSet* set) {
   waited_ += Clock::now() - start;
   if (!is_admitted_) {
     throw GiveWay{bytes + holdings_.taken};
-  }
-}
-
-void Claim::NoteRestart(const Amounts& needed) {
-  const Clock::time_point now = Clock::now();
-  for (const auto& [account, bytes] : needed) {
-    if (const size_t before = most_needed_.Of(*account); bytes > before) {
-      most_needed_.Add(*account, bytes - before);
-      learnt_at_ = now;
-    }
-  }
-  if (learnt_at_ != now && now - learnt_at_ >= Timeout()) {
-    Fail(ErrorCode::kBudgetBusy,
-         "no room came in time: other calls took it each time that this one started again");
   }
 }
 

@@ -22,12 +22,25 @@ struct Holdings {
   bool is_load = false;
 };
 
+/// Watches something that goes back to its start for lack of memory. Normally it knows of more that it needs
+/// each time. If not, it lost the memory to another call, and may go on doing so only for as long as it may
+/// wait.
+class Restarts {
+ public:
+  void Note(const Amounts& needed, Clock::duration timeout);
+
+ private:
+  Amounts most_needed_;
+  Clock::time_point learnt_at_;  ///< When that last rose.
+};
+
 class Claim {
  public:
   /// `options` must outlive it.
   Claim(MemoryManager& manager, const RunOptions& options) : manager_(manager), options_(options) {}
 
   const RunOptions& Options() const { return options_; }
+  Clock::duration Timeout() const;
   /// Whether it has been through the line. From then on it may pass the others, as it is to end soon.
   bool IsAdmitted() const { return is_admitted_; }
   /// For a call that needs nothing to begin.
@@ -50,21 +63,16 @@ class Claim {
     return {Take(account, HeadingOf(use), bytes, wished), use};
   }
 
-  /// For a call that goes back to its start because it needs these bytes in all. Normally they are more each
-  /// time. If they are not, it lost them to another call, and that counts against its timeout as waiting
-  /// does.
-  void NoteRestart(const Amounts& needed);
-
   /// Returns what `attempt` does. If it gets stuck with memory that it has taken, it is unwound, and called
   /// again when there is room for all that it has needed so far.
   template <class Attempt>
   auto Persist(const Attempt& attempt) {
-    for (;;) {
+    for (Restarts restarts;;) {
       try {
         return attempt();
       } catch (const GiveWay& unwound) {
         SetHoldings({.is_load = holdings_.is_load});
-        NoteRestart(unwound.needed);
+        restarts.Note(unwound.needed, Timeout());
         Await(unwound.needed);
       }
     }
@@ -77,7 +85,6 @@ class Claim {
 
   /// What the credit lacks of `bytes`, in the accounts that have a budget.
   Amounts Uncovered(const Amounts& bytes) const;
-  Clock::duration Timeout() const;
 
   MemoryManager& manager_;
   const RunOptions& options_;
@@ -85,8 +92,6 @@ class Claim {
   std::vector<Charge> credit_;
   bool is_admitted_ = false;
   Clock::duration waited_{};
-  Amounts most_needed_;
-  Clock::time_point learnt_at_;  ///< When that last rose.
 };
 
 }  // namespace plait

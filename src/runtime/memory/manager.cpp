@@ -170,11 +170,11 @@ Charge MemoryManager::GrantSpare(Account& account, size_t bytes) {
 }
 
 bool MemoryManager::MakeRoomAndBook(const Demand& demand, std::vector<Charge>& credit) {
-  const Amounts need = RoomFor(demand);
   const auto is_short = [](const Amounts::Entry& entry) { return entry.second > entry.first->Room(); };
-  for (auto lacking = need.begin();
-       (lacking = std::find_if(need.begin(), need.end(), is_short)) != need.end();) {
-    if (!ReclaimOldestHandle(*lacking->first) && !SwapOutOldest(*lacking->first, demand)) {
+  for (Amounts need = RoomFor(demand); std::ranges::any_of(need, is_short); need = RoomFor(demand)) {
+    Account& account = *std::ranges::find_if(need, is_short)->first;
+    if (!ReclaimOldestHandle(account) &&
+        !(account.device != nullptr ? SwapOutOldest(account, demand) : SwapOneBack(demand))) {
       return false;
     }
   }
@@ -212,6 +212,26 @@ bool MemoryManager::SwapOutOldest(Account& device, const Demand& demand) {
     }
     if (needed <= Host().Room()) {
       resident->MoveTo(Host());
+      return true;
+    }
+  }
+  return false;
+}
+
+bool MemoryManager::SwapOneBack(const Demand& demand) {
+  const Amounts need = RoomFor(demand);
+  for (Resident* resident : residents_) {
+    if (resident->IsAtHome()) {
+      continue;
+    }
+    Account& home = resident->Home();
+    const bool is_wanted = demand.set != nullptr && demand.set->Contains(*resident);
+    const size_t needed = need.Of(home) + (is_wanted ? 0 : resident->Bytes());
+    // Without a budget, nothing tells whether the device has room.
+    while (home.budget && needed > home.Room() && ReclaimOldestHandle(home)) {
+    }
+    if (home.budget && needed <= home.Room()) {
+      resident->MoveTo(home);
       return true;
     }
   }

@@ -94,6 +94,8 @@ class MemoryManager {
   static Amounts RoomFor(const Demand& demand);
   bool MakeRoomAndBook(const Demand& demand, std::vector<Charge>& credit);
   bool ReclaimOldestHandle(Account& account);
+  /// Makes room on the host by taking an allocation home, where the demand leaves room for it.
+  bool SwapOneBack(const Demand& demand);
   bool SwapOutOldest(Account& device, const Demand& demand);
   bool IsStuck(const Waiter& waiter) const;
   /// Whether any call in line before `end` keeps a later one from these accounts.
