@@ -4,7 +4,7 @@
     python samples/audio_streams.py silero_vad.onnx *.wav
 
 The model is src/silero_vad/data/silero_vad.onnx in https://github.com/snakers4/silero-vad. The recordings are
-mono, of 16 bits and at 16 kHz. Whatever their number, plait stays within the budget.
+mono, of 16 bits and at 16 kHz. plait stays within the budget, and streams beyond a number wait their turn.
 """
 
 import argparse
@@ -20,6 +20,8 @@ RATE = 16000
 CHUNK, CONTEXT = 512, 64
 STATE_SHAPE = (2, 1, 128)
 MIB = 2**20
+# State cannot be reclaimed, so that of all open streams must leave room for a run.
+MOST_OPEN_STREAMS = 256
 
 Audio = NDArray[np.float32]
 
@@ -30,7 +32,8 @@ async def speech_probabilities(network: plait.Network, audio: Audio) -> list[flo
     probabilities = []
     with network.create_handle() as handle:
         # The runtime may take an idle handle's working memory for another, but never its state.
-        handle.bind_state({"state": "stateN"}, shapes={"state": STATE_SHAPE})
+        # Binding may wait for memory, which the event loop must not.
+        await asyncio.to_thread(handle.bind_state, {"state": "stateN"}, shapes={"state": STATE_SHAPE})
         for start in range(0, len(audio) - CHUNK + 1, CHUNK):
             outputs = await handle.run_async(
                 {"input": padded[None, start : start + CONTEXT + CHUNK], "sr": RATE}
@@ -40,7 +43,13 @@ async def speech_probabilities(network: plait.Network, audio: Audio) -> list[flo
 
 
 async def listen(network: plait.Network, streams: list[Audio]) -> list[list[float]]:
-    return await asyncio.gather(*(speech_probabilities(network, audio) for audio in streams))
+    places = asyncio.Semaphore(MOST_OPEN_STREAMS)
+
+    async def in_turn(audio: Audio) -> list[float]:
+        async with places:
+            return await speech_probabilities(network, audio)
+
+    return await asyncio.gather(*map(in_turn, streams))
 
 
 def read_wave(path: str) -> Audio:

@@ -187,7 +187,9 @@ class PLAIT_API IRuntime {
 
   /// The host's first, then one for each backend with memory of its own. It takes no lock.
   virtual std::vector<MemoryStatistics> GetMemoryStatistics() const = 0;
-  /// Frees every idle handle that may be freed, with its plans. Returns how many bytes that was.
+  /// Frees every idle handle that may be freed, with its plans, and returns how many bytes that was. It also
+  /// has the C library return its free memory to the system, and ends the thread that watches borrowed
+  /// handles.
   virtual size_t Trim() = 0;
 };
 

@@ -86,8 +86,9 @@ struct PlannedCopy {
 /// All that changes while a network runs. Give each concurrent execution one.
 ///
 /// A handle may move between threads, but serves one call at a time: a second caller gets
-/// ErrorCode::kHandleInUse. It keeps its network alive, and may outlive the runtime. After any error it is
-/// still usable.
+/// ErrorCode::kHandleInUse, and so does any while a Threadpool has requests for it. It keeps its network
+/// alive, and may outlive the runtime. After any error it is still usable. Calls other than runs take
+/// RunOptions for their wait for memory.
 ///
 /// Between calls the runtime may free it, to make room in a budget or for IRuntime::Trim(), and drop its
 /// plans. That never happens to its state, or while it is prepared for real time.
@@ -119,18 +120,18 @@ class PLAIT_API IWorkingMemHandle {
   /// Until Free(), runs with these shapes and the caller's output buffers make no allocation, system call or
   /// page fault and take no lock, on any thread and down every branch. Call it once for each set of shapes.
   /// Throws ErrorCode::kUnsupported, naming the node, if that cannot be promised.
-  virtual void PrepareRealTime(const InputShapes& shapes = {}) = 0;
+  virtual void PrepareRealTime(const InputShapes& shapes = {}, const RunOptions& options = {}) = 0;
 
   /// Replaces the handle's state; an empty list removes it. Runs then neither take the bound inputs nor give
   /// the bound outputs, and positions count the others. A run that fails leaves the state as it was.
-  virtual void BindState(const std::vector<StateBinding>& bindings) = 0;
+  virtual void BindState(const std::vector<StateBinding>& bindings, const RunOptions& options = {}) = 0;
   /// Goes back to the first values. It is real-time safe after PrepareRealTime().
-  virtual void ResetState() = 0;
+  virtual void ResetState(const RunOptions& options = {}) = 0;
   /// A copy of what the next run gets for this input.
   virtual Tensor ReadState(std::string_view input) = 0;
   virtual std::vector<std::byte> SaveState() = 0;
   /// Takes what a handle of the same model, with the same inputs bound, saved. An error changes nothing.
-  virtual void RestoreState(std::span<const std::byte> saved) = 0;
+  virtual void RestoreState(std::span<const std::byte> saved, const RunOptions& options = {}) = 0;
 
   // These describe the latest call that gave shapes, and are valid until the next: until then the runtime
   // does not free a handle that has given out a reference. If it has dropped the plans before, they describe

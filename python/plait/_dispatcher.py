@@ -5,6 +5,7 @@ are pending, and keeps them and the pool alive.
 """
 
 import atexit
+import inspect
 import itertools
 import logging
 import os
@@ -36,6 +37,8 @@ class Terms(NamedTuple):
     def check(self) -> RawTerms:
         expect(self.priority, Priority, "priority must be a plait.Priority")
         expect_function(self.callback, "callback")
+        if inspect.iscoroutinefunction(self.callback):
+            raise Error("the callback must be a plain function; in a coroutine, await the request")
         expect(self.after, Sequence, "after must be a list of requests")
         for request in self.after:
             expect(request, Request, "each item of after must be a plait.Request")

@@ -13,7 +13,7 @@ from ._allocation import Allocation
 from ._arguments import Shapes, as_named_sizes, expect
 from ._arrays import Bytes, RawTensor, from_bytes
 from ._dispatcher import Dispatcher, Terms
-from ._errors import Error, ErrorCode
+from ._errors import Error
 from ._options import RunOptions, WaitOptions, as_options
 from ._ports import kind_of, unpack
 from ._request import Request
@@ -74,6 +74,7 @@ class Handle(Runner[_native.Handle]):
         *,
         shapes: Shapes | None = None,
         values: Mapping[str, Any] | None = None,
+        **options: Unpack[WaitOptions],
     ) -> None:
         """Feeds each input, from now on, with the latest value of an output: `{"state": "next_state"}`.
 
@@ -106,15 +107,12 @@ class Handle(Runner[_native.Handle]):
             if name in values or len(inputs) > 1:
                 first = pack_input(port, values.get(name, None if port.is_optional else []))
             raw += zip(outputs, inputs, [sizes.get(name)] * len(inputs), first, strict=True)
-        # Their inputs and outputs were counted off against the present bindings.
-        if any((request := reference()) and not request.is_done for reference in self._requests.copy()):
-            raise Error("state cannot be bound while the handle has requests", ErrorCode.HANDLE_IN_USE)
-        self._native.bind_state(raw)
+        self._native.bind_state(raw, as_options(options))
         self._signature = whole.without(bindings)
 
-    def reset_state(self) -> None:
+    def reset_state(self, **options: Unpack[WaitOptions]) -> None:
         """Goes back to the first values."""
-        self._native.reset_state()
+        self._native.reset_state(as_options(options))
 
     def read_state(self, name: str) -> Any:
         """A copy of what the next run gets for this input."""
@@ -124,10 +122,10 @@ class Handle(Runner[_native.Handle]):
     def save_state(self) -> bytes:
         return self._native.save_state()
 
-    def restore_state(self, saved: Bytes) -> None:
+    def restore_state(self, saved: Bytes, **options: Unpack[WaitOptions]) -> None:
         """Takes what a handle of the same model and bindings saved. An error changes nothing."""
         expect(saved, Bytes, "saved state must be bytes")
-        self._native.restore_state(from_bytes(saved))
+        self._native.restore_state(from_bytes(saved), as_options(options))
 
     def required_memory(self, shapes: Shapes | None = None) -> MemoryRequirement:
         """What a run with these input shapes needs. One left out takes its fixed or largest shape."""
@@ -179,5 +177,11 @@ class Handle(Runner[_native.Handle]):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, *exception: object) -> None:
+        """Waits for the handle's requests, which it cancels first if there is an exception."""
+        requests = [request for reference in self._requests.copy() if (request := reference())]
+        for request in requests if kind is not None else ():
+            request.cancel()
+        for request in requests:
+            request.wait()
         self.free()

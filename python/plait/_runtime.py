@@ -20,10 +20,10 @@ from ._arguments import (
     expect,
     expect_function,
 )
-from ._arrays import Bytes, as_array, to_raw
+from ._arrays import Bytes, as_array, from_bytes, to_raw
 from ._chain import Chain, Step, StepOutput
 from ._dispatcher import Dispatcher
-from ._model import Model, Source, as_model, require_path
+from ._model import Model, Source, require_path
 from ._network import Network
 from ._options import RunOptions, WaitOptions, as_options
 
@@ -132,8 +132,10 @@ class Runtime:
             as_count(threads, "threads"),
             as_optional_seconds(memory_timeout, "memory_timeout"),
         )
-        if isinstance(source, Bytes | Model):
-            native = self._native.load(as_model(source)._native, options)
+        if isinstance(source, Model):
+            native = self._native.load(source._native, options)
+        elif isinstance(source, Bytes):
+            native = self._native.load_bytes(from_bytes(source), options)
         else:
             native = self._native.load_file(require_path(source), options)
         return Network(native, self._native, self._dispatcher)

@@ -57,6 +57,8 @@ class Threadpool:
                 raise Error(
                     "results and release_inputs are for a chain, such as [plait.Step(network, inputs)]"
                 )
+            if work._origin.runtime is not self._runtime:
+                raise Error("the pool is of another runtime: make it with plait.Threadpool(runtime)")
             terms = Terms(priority, after, callback, as_options(options, work._origin))
             return work._schedule(self._dispatcher, {} if inputs is None else inputs, terms)
         expect(work, list | tuple, "a pool runs a plait.Network, a plait.Handle or a list of plait.Step")

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include <link.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -68,6 +69,12 @@ void* MapPages(size_t bytes) noexcept {
 
 void UnmapPages(void* address, size_t bytes) noexcept {
   munmap(address, bytes);
+}
+
+void ReturnFreeHeap() noexcept {
+#if defined(__GLIBC__)
+  malloc_trim(0);
+#endif
 }
 
 void TouchForWriting(std::span<std::byte> memory) noexcept {

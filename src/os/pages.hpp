@@ -9,6 +9,9 @@ namespace plait::os {
 void* MapPages(size_t bytes) noexcept;
 void UnmapPages(void* address, size_t bytes) noexcept;
 
+/// Has the C library give back the pages of its heap that hold nothing, where it can.
+void ReturnFreeHeap() noexcept;
+
 /// Makes the pages resident and writable now, so that using them later faults no more. They keep their
 /// contents.
 void TouchForWriting(std::span<std::byte> memory) noexcept;

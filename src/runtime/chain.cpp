@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include <plait/profile.hpp>
+
 #include "runtime/signature.hpp"
 
 namespace plait {
@@ -58,18 +60,26 @@ ChainRun::ChainRun(Engine& engine, WorkingMemHandle& handle, const std::vector<A
   SetResults({});
 }
 
+void ChainRun::AddSources(const Argument& input, std::vector<Source>& sources) {
+  if (const auto* output = std::get_if<StepOutput>(&input.source)) {
+    sources.push_back({.name = input.name, .value = FindValue(*output, steps_.size())});
+  } else if (const auto* view = std::get_if<TensorView>(&input.source)) {
+    sources.push_back({.name = input.name.empty() ? std::string(view->name) : input.name, .view = *view});
+  } else {
+    for (AllocationTable::Found& found : engine_.allocations.FindArguments(
+             std::get<AllocationRef>(input.source), input.name.empty(), escrow_ ? &*escrow_ : nullptr)) {
+      sources.push_back({.name = input.name, .allocation = std::move(found)});
+    }
+  }
+}
+
 void ChainRun::AddStep(Step step, const std::vector<Argument>& inputs) {
   for (const Argument& input : inputs) {
-    if (const auto* output = std::get_if<StepOutput>(&input.source)) {
-      step.sources.push_back({.name = input.name, .value = FindValue(*output, steps_.size())});
-    } else if (const auto* view = std::get_if<TensorView>(&input.source)) {
-      step.sources.push_back(
-          {.name = input.name.empty() ? std::string(view->name) : input.name, .view = *view});
-    } else {
-      for (AllocationTable::Found& found : engine_.allocations.FindArguments(
-               std::get<AllocationRef>(input.source), input.name.empty(), escrow_ ? &*escrow_ : nullptr)) {
-        step.sources.push_back({.name = input.name, .allocation = std::move(found)});
-      }
+    const size_t position = step.sources.size();
+    try {
+      AddSources(input, step.sources);
+    } catch (const Error& error) {
+      Rethrow(error, "input " + (input.name.empty() ? std::to_string(position) : Quote(input.name)));
     }
   }
   step.first_value = last_reader_.size();
@@ -79,7 +89,7 @@ void ChainRun::AddStep(Step step, const std::vector<Argument>& inputs) {
 
 ChainRun::ValueId ChainRun::FindValue(const StepOutput& output, size_t reader) {
   if (output.step >= reader && reader < step_count_) {
-    Refuse("an input is an output of step {}, which is not an earlier step", output.step);
+    Refuse("it is an output of step {}, which is not an earlier step", output.step);
   }
   if (output.step >= reader) {
     Refuse("a result is an output of step {}, but the chain has {} steps", output.step, step_count_);
@@ -278,6 +288,11 @@ ChainRun::Values ChainRun::RunSteps(Claim& claim) {
 }
 
 std::vector<AllocationId> ChainRun::Run(const RunOptions& options) {
+  const auto is_of_another = [&](const Step& step) { return step.network != steps_.front().network; };
+  if (dynamic_cast<const Profile*>(options.profiler) != nullptr &&
+      std::ranges::any_of(steps_, is_of_another)) {
+    Refuse("a Profile is of one network, but the chain has several");
+  }
   Claim claim(*engine_.environment->memory, options);
   // A single step checks itself before it runs.
   std::vector<Known> known;

@@ -52,6 +52,7 @@ class ChainRun {
     size_t Bytes() const { return ByteSize(type.element, type.StaticShape().value()); }
   };
 
+  void AddSources(const Argument& input, std::vector<Source>& sources);
   void AddStep(Step step, const std::vector<Argument>& inputs);
   /// `reader` is the step that reads it, or the count of steps for a result.
   ValueId FindValue(const StepOutput& output, size_t reader);

@@ -1,5 +1,7 @@
 #include "runtime/handle.hpp"
 
+#include <thread>
+
 #include "core/fail.hpp"
 #include "os/pages.hpp"
 #include "runtime/executor.hpp"
@@ -17,6 +19,10 @@ WorkingMemHandle::WorkingMemHandle(NetworkId id, std::shared_ptr<const LoadedNet
       }) {}
 
 void WorkingMemHandle::Enter() {
+  if (bookings_ > 0) {
+    Fail(ErrorCode::kHandleInUse, "{}: the handle has requests in a thread pool; wait for their answers",
+         network_->name);
+  }
   if (!tenancy_.Enter()) {
     Fail(ErrorCode::kHandleInUse, "{}: the handle is in use by another call; give each thread its own",
          network_->name);
@@ -141,12 +147,11 @@ void WorkingMemHandle::CheckRealTime(const Segment& segment) const {
   memory_.state.CheckSteady(segment);
 }
 
-void WorkingMemHandle::PrepareRealTime(const InputShapes& shapes) {
+void WorkingMemHandle::PrepareRealTime(const InputShapes& shapes, const RunOptions& options) {
   Exclusively([&] {
     SetShapes(shapes);
     // Its runs will have the state as it is, whatever the bounds are.
     memory_.state.SetInputs(arguments_);
-    const RunOptions options;
     Claim claim(Manager(), options);
     Provision provision(memory_, claim);
     CachedSegment& cached = PlanUntil(provision, [&](const Segment& segment) {
@@ -164,8 +169,7 @@ void WorkingMemHandle::PrepareRealTime(const InputShapes& shapes) {
 }
 
 template <class Change>
-void WorkingMemHandle::ChangeState(const Change& change) {
-  const RunOptions options;
+void WorkingMemHandle::ChangeState(const RunOptions& options, const Change& change) {
   Claim claim(Manager(), options);
   change(State::Room{claim, [this] {
                        if (!is_described_) {
@@ -174,13 +178,13 @@ void WorkingMemHandle::ChangeState(const Change& change) {
                      }});
 }
 
-void WorkingMemHandle::BindState(const std::vector<StateBinding>& bindings) {
+void WorkingMemHandle::BindState(const std::vector<StateBinding>& bindings, const RunOptions& options) {
   Exclusively([&] {
     if (memory_.arenas.IsResident()) {
       Fail(ErrorCode::kInvalidArgument, "state must be bound before PrepareRealTime(), or after Free()");
     }
     is_described_ = false;
-    ChangeState([&](const State::Room& room) {
+    ChangeState(options, [&](const State::Room& room) {
       State bound = State::Bind(memory_.state, bindings, room);
       bound.Declare(arguments_);
       memory_.state = std::move(bound);
@@ -189,8 +193,8 @@ void WorkingMemHandle::BindState(const std::vector<StateBinding>& bindings) {
   });
 }
 
-void WorkingMemHandle::ResetState() {
-  Exclusively([&] { ChangeState([&](const State::Room& room) { memory_.state.Reset(room); }); });
+void WorkingMemHandle::ResetState(const RunOptions& options) {
+  Exclusively([&] { ChangeState(options, [&](const State::Room& room) { memory_.state.Reset(room); }); });
 }
 
 Tensor WorkingMemHandle::ReadState(std::string_view input) {
@@ -201,8 +205,9 @@ std::vector<std::byte> WorkingMemHandle::SaveState() {
   return Exclusively([&] { return memory_.state.Save(); });
 }
 
-void WorkingMemHandle::RestoreState(std::span<const std::byte> saved) {
-  Exclusively([&] { ChangeState([&](const State::Room& room) { memory_.state.Restore(saved, room); }); });
+void WorkingMemHandle::RestoreState(std::span<const std::byte> saved, const RunOptions& options) {
+  Exclusively(
+      [&] { ChangeState(options, [&](const State::Room& room) { memory_.state.Restore(saved, room); }); });
 }
 
 bool WorkingMemHandle::TryRun(IRunTensors& tensors, Provision& provision, Claim& claim) {
@@ -233,7 +238,21 @@ bool WorkingMemHandle::TryRun(IRunTensors& tensors, Provision& provision, Claim&
 }
 
 void WorkingMemHandle::Run(IRunTensors& tensors, Claim& claim) {
-  Exclusively([&] {
+  Enter();
+  RunInside(tensors, claim);
+}
+
+void WorkingMemHandle::Booking::Run(IRunTensors& tensors, Claim& claim) const {
+  // This is rare, and polling spares every other call a signal at its end.
+  while (!handle_.tenancy_.Enter()) {
+    RunContext(claim.Options()).CheckInterrupt();
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  handle_.RunInside(tensors, claim);
+}
+
+void WorkingMemHandle::RunInside(IRunTensors& tensors, Claim& claim) {
+  Inside([&] {
     has_shapes_ = is_described_ = false;
     tensors.Match(arguments_, memory_.arenas.CallersBuffer());
     memory_.state.SetInputs(arguments_);

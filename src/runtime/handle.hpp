@@ -20,6 +20,23 @@ struct Forecast {
 
 class WorkingMemHandle final : public IWorkingMemHandle {
  public:
+  /// A request's hold on a handle. While there is one, the handle refuses other callers, who would jump the
+  /// queue.
+  class Booking {
+   public:
+    explicit Booking(WorkingMemHandle& handle) : handle_(handle) { ++handle_.bookings_; }
+    Booking(const Booking&) = delete;
+    Booking& operator=(const Booking&) = delete;
+    ~Booking() { --handle_.bookings_; }
+
+    const LoadedNetwork& Network() const { return handle_.Network(); }
+    /// Waits for a call that began before the booking.
+    void Run(IRunTensors& tensors, Claim& claim) const;
+
+   private:
+    WorkingMemHandle& handle_;
+  };
+
   WorkingMemHandle(NetworkId id, std::shared_ptr<const LoadedNetwork> network);
 
   NetworkId GetNetworkId() const noexcept override { return id_; }
@@ -28,13 +45,13 @@ class WorkingMemHandle final : public IWorkingMemHandle {
   void UseBuffer(std::span<std::byte> buffer) override;
   void Free() override;
   bool IsAllocated() const noexcept override { return is_allocated_; }
-  void PrepareRealTime(const InputShapes& shapes) override;
+  void PrepareRealTime(const InputShapes& shapes, const RunOptions& options) override;
 
-  void BindState(const std::vector<StateBinding>& bindings) override;
-  void ResetState() override;
+  void BindState(const std::vector<StateBinding>& bindings, const RunOptions& options) override;
+  void ResetState(const RunOptions& options) override;
   Tensor ReadState(std::string_view input) override;
   std::vector<std::byte> SaveState() override;
-  void RestoreState(std::span<const std::byte> saved) override;
+  void RestoreState(std::span<const std::byte> saved, const RunOptions& options) override;
 
   const LoadedNetwork& Network() const { return *network_; }
   void Run(IRunTensors& tensors, Claim& claim);
@@ -56,7 +73,13 @@ class WorkingMemHandle final : public IWorkingMemHandle {
  private:
   /// Calls `action` as the handle's only user, and names the network in its errors.
   template <class Action>
-  decltype(auto) Exclusively(const Action& action);
+  decltype(auto) Exclusively(const Action& action) {
+    Enter();
+    return Inside(action);
+  }
+  /// The same for one who has entered.
+  template <class Action>
+  decltype(auto) Inside(const Action& action);
   void Enter();
   void Leave() noexcept;
   /// Updates what other threads see. Returns the accounts in which memory may be reclaimed.
@@ -73,7 +96,8 @@ class WorkingMemHandle final : public IWorkingMemHandle {
   CachedSegment& PlanWithRoom();
   /// Calls `change(room)`.
   template <class Change>
-  void ChangeState(const Change& change);
+  void ChangeState(const RunOptions& options, const Change& change);
+  void RunInside(IRunTensors& tensors, Claim& claim);
   bool TryRun(IRunTensors& tensors, Provision& provision, Claim& claim);
   void Bind(CachedSegment& cached);
   void CheckRealTime(const Segment& segment) const;
@@ -92,6 +116,7 @@ class WorkingMemHandle final : public IWorkingMemHandle {
   bool has_shapes_ = false;           ///< The arguments have those of a call that could be planned.
   bool is_described_ = false;         ///< The caller may hold references into the plans and the arenas.
 
+  std::atomic<size_t> bookings_ = 0;
   // Copies for other threads, which may watch a handle while it runs.
   std::atomic<bool> is_allocated_ = false;
   std::atomic<size_t> working_bytes_ = 0;
@@ -102,8 +127,7 @@ class WorkingMemHandle final : public IWorkingMemHandle {
 };
 
 template <class Action>
-decltype(auto) WorkingMemHandle::Exclusively(const Action& action) {
-  Enter();
+decltype(auto) WorkingMemHandle::Inside(const Action& action) {
   const auto leave = [](WorkingMemHandle* handle) { handle->Leave(); };
   const std::unique_ptr<WorkingMemHandle, decltype(leave)> guard(this, leave);
   const os::FloatModeScope float_mode;

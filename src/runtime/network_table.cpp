@@ -22,19 +22,11 @@ class NetworkTable::Sweeper {
   Sweeper(const Sweeper&) = delete;
   Sweeper& operator=(const Sweeper&) = delete;
 
-  ~Sweeper() {
-    {
-      const std::scoped_lock lock(mutex_);
-      is_closed_ = true;
-    }
-    closed_.notify_one();
-    if (thread_.joinable()) {
-      thread_.join();
-    }
-  }
+  ~Sweeper() { Stop(); }
 
   /// Call after a handle has become idle.
   void Watch() {
+    const std::scoped_lock control(control_);
     const std::scoped_lock lock(mutex_);
     has_news_ = true;
     if (!is_running_) {
@@ -43,6 +35,19 @@ class NetworkTable::Sweeper {
       }
       thread_ = os::StartThread("plait-sweeper", [this] { Sweep(); });
       is_running_ = true;
+      is_stopped_ = false;
+    }
+  }
+
+  void Stop() {
+    const std::scoped_lock control(control_);
+    {
+      const std::scoped_lock lock(mutex_);
+      is_stopped_ = true;
+    }
+    stopped_.notify_one();
+    if (thread_.joinable()) {
+      thread_.join();
     }
   }
 
@@ -51,7 +56,7 @@ class NetworkTable::Sweeper {
     std::unique_lock lock(mutex_);
     // It sleeps first, since the handle that started it may be out on loan again already.
     std::optional<Clock::time_point> next = After(Clock::now(), table_.idle_lifetime_);
-    while (next && !closed_.wait_until(lock, *next, [&] { return is_closed_; })) {
+    while (next && !stopped_.wait_until(lock, *next, [&] { return is_stopped_; })) {
       has_news_ = false;
       lock.unlock();
       next = table_.DropHandlesThatExpireBy(Clock::now());
@@ -64,12 +69,13 @@ class NetworkTable::Sweeper {
   }
 
   NetworkTable& table_;
+  std::mutex control_;  ///< Held while the thread is started or joined.
   std::mutex mutex_;
-  std::condition_variable closed_;
+  std::condition_variable stopped_;
   std::thread thread_;
   bool is_running_ = false;
   bool has_news_ = false;
-  bool is_closed_ = false;
+  bool is_stopped_ = false;
 };
 
 NetworkTable::Loan::Loan(NetworkTable& table, std::shared_ptr<Entry> entry)
@@ -106,6 +112,14 @@ NetworkTable::NetworkTable(uint64_t tag, Clock::duration idle_lifetime)
     : id_prefix_(tag << kNumberBits), idle_lifetime_(idle_lifetime) {}
 
 NetworkTable::~NetworkTable() = default;
+
+void NetworkTable::DropIdleHandles() {
+  // In this order, a handle that comes back in between is either dropped or watched.
+  if (Sweeper* sweeper = sweeper_.Find()) {
+    sweeper->Stop();
+  }
+  DropHandlesThatExpireBy(Clock::time_point::max());
+}
 
 NetworkId NetworkTable::Add(std::shared_ptr<const LoadedNetwork> network) {
   const std::scoped_lock lock(mutex_);

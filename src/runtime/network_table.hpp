@@ -57,7 +57,8 @@ class NetworkTable {
   /// Throws, saying why, if there is none.
   std::shared_ptr<Entry> Find(NetworkId id) const;
   void Remove(NetworkId id);
-  void DropIdleHandles() { DropHandlesThatExpireBy(Clock::time_point::max()); }
+  /// When it returns no thread of the table is left, unless a handle has come back meanwhile.
+  void DropIdleHandles();
 
  private:
   class Sweeper;

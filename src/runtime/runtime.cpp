@@ -5,6 +5,7 @@
 #include "backends/cpu/backend.hpp"
 #include "backends/ref/backend.hpp"
 #include "formats/model_io.hpp"
+#include "os/pages.hpp"
 #include "passes/passes.hpp"
 #include "runtime/chain.hpp"
 #include "runtime/signature.hpp"
@@ -177,6 +178,7 @@ class Runtime final : public IRuntime {
   size_t Trim() override {
     const size_t freed = Memory().Trim();
     Networks().DropIdleHandles();
+    os::ReturnFreeHeap();
     return freed;
   }
 

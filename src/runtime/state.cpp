@@ -128,13 +128,13 @@ void State::Expect(Slot& slot, const Shape& shape, Account& account, Amounts& mi
   }
 }
 
-void State::Provide(Slot& slot, Account& account, Claim& claim) const {
+void State::Provide(Slot& slot, Account& account, Claim& claim, bool may_grow_on) const {
   if (slot.spare.buffer.GetAccount() == nullptr) {
     const size_t bytes = BytesOf(slot, slot.spare.shape);
-    // What has grown will grow again, as a key-value cache does with each token.
-    const bool grows =
-        slot.current.buffer.GetAccount() != nullptr && bytes > BytesOf(slot, slot.current.shape);
-    slot.spare.buffer = claim.Allocate(account, MemoryUse::kState, bytes, grows ? bytes + bytes / 4 : 0);
+    // Room to spare cannot be reclaimed, so none is taken where the budget is getting tight.
+    const bool has_room = !account.budget || account.lasting + 2 * bytes < *account.budget / 2;
+    slot.spare.buffer =
+        claim.Allocate(account, MemoryUse::kState, bytes, may_grow_on && has_room ? bytes + bytes / 4 : 0);
   }
 }
 
@@ -155,7 +155,9 @@ Amounts State::Expect(const Segment& last) {
 
 void State::SetOutputs(const Segment& last, RunArguments& arguments, Claim& claim) {
   for (Slot& slot : slots_) {
-    Provide(slot, *network_->accounts[last.outputs[slot.output].space], claim);
+    // What has grown will grow again, as a key-value cache does with each token.
+    const bool grows = BytesOf(slot, slot.spare.shape) > BytesOf(slot, slot.current.shape);
+    Provide(slot, *network_->accounts[last.outputs[slot.output].space], claim, grows);
     arguments.SetOutputAddress(slot.output, slot.spare.buffer.Data());
   }
 }
@@ -208,7 +210,7 @@ void State::Assign(const ValueOf& value_of, const Room& room) {
     room.claim.Cover(missing, room.let_go);
   }
   for (Slot& slot : slots_) {
-    Provide(slot, host, room.claim);
+    Provide(slot, host, room.claim, /*may_grow_on=*/false);
     const size_t bytes = BytesOf(slot, slot.spare.shape);
     if (const void* elements = value_of(slot).second) {
       host.Write(slot.spare.buffer.Data(), elements, bytes);

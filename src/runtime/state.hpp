@@ -69,7 +69,7 @@ class State {
   Slot CheckBinding(const StateBinding& binding) const;
   /// Gives the spare value this shape, and frees its buffer unless that suits. Adds what it then lacks.
   void Expect(Slot& slot, const Shape& shape, Account& account, Amounts& missing) const;
-  void Provide(Slot& slot, Account& account, Claim& claim) const;
+  void Provide(Slot& slot, Account& account, Claim& claim, bool may_grow_on) const;
   /// `value_of(slot)` gives a shape and elements on the host, or null for zeros.
   template <class ValueOf>
   void Assign(const ValueOf& value_of, const Room& room);

@@ -178,3 +178,18 @@ def test_a_bad_option_is_named(mistake, message):
 @pytest.mark.parametrize("seconds", [10**400, math.inf, np.float32(100), np.int64(100)])
 def test_any_kind_of_number_is_a_timeout(seconds):
     assert_same(plait.load(negation()).run({"x": X}, timeout=seconds, memory_timeout=seconds)["y"], -X)
+
+
+def test_loading_from_bytes_counts(tmp_path):
+    graph = plait.GraphBuilder()
+    graph.output("y", graph.input("x", np.float32, [1, 256]) @ np.eye(256, dtype=np.float32))
+    graph.build().write(tmp_path / "model.plait")
+    with fails("NEVER_FITS"):
+        plait.Runtime(budgets={"cpu": 400_000}).load((tmp_path / "model.plait").read_bytes())
+
+
+def test_binding_state_chooses_whether_to_wait():
+    runtime = plait.Runtime(budgets={"cpu": 100_000}, memory_timeout=math.inf)
+    handle = runtime.load(negation()).create_handle()
+    with runtime.allocate(np.zeros(90_000, np.uint8)), fails("BUDGET_BUSY"):
+        handle.bind_state({"x": "y"}, shapes={"x": (5000,)}, memory_timeout=0)

@@ -223,7 +223,10 @@ def test_cancelling_a_task_cancels_its_run_and_leaves_the_handle_free(count):
     [
         (lambda pool, network: plait.Threadpool(2), "must be a plait.Runtime"),
         (lambda pool, network: plait.Threadpool(threads=-1), "threads must be an integer"),
-        (lambda pool, network: plait.Threadpool(plait.Runtime()).schedule(network, {"x": X}), "this runtime"),
+        (
+            lambda pool, network: plait.Threadpool(plait.Runtime()).schedule(network, {"x": X}),
+            "of another runtime",
+        ),
         (lambda pool, network: pool.schedule(print), "a pool runs a plait.Network"),
         (lambda pool, network: pool.schedule(network), '"x" is missing'),
         (lambda pool, network: pool.schedule(network, {"x": X}, priority=0), "plait.Priority"),
@@ -238,3 +241,23 @@ def test_a_bad_request_is_refused_at_once(pool, mistake, message):
     with fails("INVALID_ARGUMENT", message):
         mistake(pool, plait.load(negation()))
     pool.drain()
+
+
+def test_a_handle_with_requests_refuses_other_calls_and_its_block_keeps_the_exception(pool, count):
+    with pytest.raises(KeyError), count.create_handle() as handle:
+        request = pool.schedule(handle, ENDLESS)
+        with fails("HANDLE_IN_USE", "has requests"):
+            handle.save_state()
+        raise KeyError
+    assert request.status == ErrorCode.CANCELLED
+    with count.create_handle() as handle:
+        request = pool.schedule(handle, {"rounds": 2000})
+    assert request.status == ErrorCode.OK
+
+
+def test_a_coroutine_is_refused_as_a_callback(pool, count):
+    async def later(request):
+        pass
+
+    with fails("INVALID_ARGUMENT", "plain function"):
+        pool.schedule(count, {"rounds": 1}, callback=later)

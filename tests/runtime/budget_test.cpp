@@ -398,5 +398,18 @@ TEST_CASE("a model is swapped in a budget for one copy, while a request for the 
   CHECK(loading.get() == kOk);
 }
 
+TEST_CASE_METHOD(Crowded,
+                 "a call that needs an unload stalls nobody, and one that needs a release keeps its place") {
+  const bool needs_unload = GENERATE(true, false);
+  const NetworkId other = needs_unload ? rig.Load(Projection(192), "cpu") : id;
+  const AllocationId hog = rig.Filled(needs_unload ? 0 : 144 * kKiB, 1, "cpu");
+  const auto warm = Used();
+  auto large = Queue(300 * kKiB);
+  CHECK(warm->IsAllocated());
+  CHECK(CodeOf([&] { Run(rig, *warm, kKiB, AtOnce()); }) == (needs_unload ? kOk : kBudgetBusy));
+  needs_unload ? rig.runtime->UnloadNetwork(other) : rig.runtime->ReleaseAllocation(hog);
+  CHECK(large.get() == kOk);
+}
+
 }  // namespace
 }  // namespace plait::test

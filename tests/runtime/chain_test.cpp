@@ -1,3 +1,5 @@
+#include <plait/profile.hpp>
+
 #include "support/catch.hpp"
 #include "support/rig.hpp"
 
@@ -70,7 +72,8 @@ TEST_CASE("a chain is checked whole before any of it runs, and then consumes not
     CheckError(code, parts, [&] { rig.runtime->ExecuteChain(chain, {.release_inputs = true}); });
   };
   const StepOutput sum{0, "sum"};
-  refused(kInvalidArgument, {"step 1", "step 2", "not an earlier"}, {doubling, {{"x", StepOutput{2}}}});
+  refused(kInvalidArgument, {"step 1", "input \"x\"", "step 2", "not an earlier"},
+          {doubling, {{"x", StepOutput{2}}}});
   refused(kInvalidArgument, {"step 1", "not an earlier"}, {doubling, {{"x", StepOutput{1}}}});
   refused(kInvalidArgument, {"step 1", "needs a name", "\"difference\""}, {doubling, {{"x", StepOutput{0}}}});
   refused(kInvalidArgument, {"step 1", "\"product\""}, {doubling, {{"x", StepOutput{0, "product"}}}});
@@ -85,6 +88,10 @@ TEST_CASE("a chain is checked whole before any of it runs, and then consumes not
   const Tensor large = FilledVector(100 * kKiB, 1);
   refused(kNeverFits, {"step 1", "65536"}, {doubling, {{"x", large.View()}}});
   CheckError(kInvalidArgument, {"no steps"}, [&] { rig.runtime->ExecuteChain({}); });
+  Profile profile(rig.runtime->GetNetworkInfo(pair));
+  const Chain mixed{{{pair, {{"a", x}, {"b", x}}}, {doubling, {{"x", sum}}}}};
+  CheckError(kInvalidArgument, {"one network"},
+             [&] { rig.runtime->ExecuteChain(mixed, {{.profiler = &profile}}); });
   CHECK(rig.mock->Counters().sequences == 0);
   CHECK(rig.Read(x) == Floats{1, 2});
 }

@@ -54,6 +54,17 @@ TEST_CASE("threads start when a run needs them, start anew in a forked child, an
   CHECK_NOTHROW(WaitUntil([&] { return ThreadCount() <= before; }));
 }
 
+TEST_CASE("Trim ends the thread that watches borrowed handles") {
+  const int64_t before = ThreadCount();
+  const Network network(Doubling(), {}, {.idle_handle_lifetime = std::chrono::hours(1)});
+  for (int round = 0; round < 2; ++round) {
+    network.runtime->Execute(network.id, ViewsOf(Inputs(FilledVector(4, 1))));
+    CHECK(ThreadCount() > before);
+    network.runtime->Trim();
+    CHECK_NOTHROW(WaitUntil([&] { return ThreadCount() <= before; }));
+  }
+}
+
 TEST_CASE("nothing is printed or written, whatever goes wrong") {
   std::string folder = std::filesystem::temp_directory_path() / "plait-guest-XXXXXX";
   REQUIRE(mkdtemp(folder.data()) != nullptr);

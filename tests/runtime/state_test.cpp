@@ -205,5 +205,24 @@ TEST_CASE("a backend sees the same two bindings in turn, as state changes places
   CHECK((bindings[2] == bindings[4] && bindings[3] == bindings[5] && bindings[4] != bindings[5]));
 }
 
+TEST_CASE("state grows until two exact copies fill the budget, and its calls choose whether to wait") {
+  const Rig rig({.budgets = {{"cpu", 1024 * kKiB}}, .memory_timeout = Clock::duration::max()});
+  GraphBuilder b;
+  b.Output("longer", b.Op("Concat", {b.Input("list", kF32, {kAny}), b.Input("x", kF32, {kAny})}));
+  const auto handle = rig.HandleOf(b.Build(), "cpu");
+  const std::vector<StateBinding> bindings = {{"longer", "list", Shape{0}}};
+  handle->BindState(bindings);
+  const Tensors inputs = Inputs(FilledVector(10 * kKiB, 1));
+  while (CodeOf([&] { rig.runtime->Execute(*handle, ViewsOf(inputs)); }) == kOk) {
+  }
+  CHECK(handle->ReadState("list").Bytes() == 510 * kKiB);
+
+  const std::vector<std::byte> saved = handle->SaveState();
+  handle->ResetState();
+  rig.Filled(600 * kKiB, 1, "cpu");
+  CHECK(CodeOf([&] { handle->RestoreState(saved, AtOnce()); }) == kBudgetBusy);
+  CHECK(CodeOf([&] { handle->BindState({{"longer", "list", Shape{128 * 1024}}}, AtOnce()); }) == kBudgetBusy);
+}
+
 }  // namespace
 }  // namespace plait::test

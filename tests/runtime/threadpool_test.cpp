@@ -297,5 +297,19 @@ TEST_CASE("idle handles go when their time is up, with no further call") {
   }
 }
 
+TEST_CASE_METHOD(Scheduling, "a direct call neither jumps a handle's queue nor makes its requests fail") {
+  const auto handle = HandleOf(Doubling());
+  const Request request{.handle = handle.get(), .inputs = {x.View()}};
+  auto direct = InBackground([&] { runtime->Execute(*handle, request.inputs, {.profiler = &gate}); });
+  gate.WaitForRuns();
+  const Token token = pool->Schedule(request).token;
+  CHECK(direct.wait_for(milliseconds(5)) == std::future_status::timeout);
+  CheckError(kHandleInUse, {"has requests"}, [&] { handle->ResetState(); });
+  gate.Open();
+  CHECK(direct.get() == kOk);
+  CHECK(token.Wait() == kOk);
+  CHECK_NOTHROW(handle->ResetState());
+}
+
 }  // namespace
 }  // namespace plait::test

@@ -44,7 +44,7 @@ void Allocate(const Handle& handle, const NamedSizes& shapes, const CallOptions*
   handle->Allocate(ShapesOf(shapes), RunOptionsOf(options));
 }
 
-void BindState(const Handle& handle, const std::vector<RawBinding>& raw) {
+void BindState(const Handle& handle, const std::vector<RawBinding>& raw, const CallOptions* options) {
   std::vector<StateBinding> bindings;
   bindings.reserve(raw.size());
   for (const auto& [output, input, sizes, value] : raw) {
@@ -53,7 +53,12 @@ void BindState(const Handle& handle, const std::vector<RawBinding>& raw) {
                         value ? std::optional(ViewOf(*value)) : std::nullopt});
   }
   const GilRelease release;
-  handle->BindState(bindings);
+  handle->BindState(bindings, RunOptionsOf(options));
+}
+
+void ResetState(const Handle& handle, const CallOptions* options) {
+  const GilRelease release;
+  handle->ResetState(RunOptionsOf(options));
 }
 
 nb::tuple ReadState(const Handle& handle, size_t input) {
@@ -65,9 +70,9 @@ nb::bytes SaveState(const Handle& handle) {
   return nb::bytes(saved.data(), saved.size());
 }
 
-void RestoreState(const Handle& handle, const RawBytes& saved) {
+void RestoreState(const Handle& handle, const RawBytes& saved, const CallOptions* options) {
   const GilRelease release;
-  handle->RestoreState(std::as_bytes(std::span(saved.data(), saved.size())));
+  handle->RestoreState(std::as_bytes(std::span(saved.data(), saved.size())), RunOptionsOf(options));
 }
 
 }  // namespace
@@ -110,12 +115,11 @@ void BindHandle(nb::module_& module) {
       .def("allocate", Allocate, nb::arg(), nb::arg().none())
       .def("use_buffer", &Handle::UseBuffer, nb::arg().noconvert())
       .def("free", &Handle::Free)
-      .def("bind_state", BindState)
-      .def(
-          "reset_state", [](const Handle& handle) { handle->ResetState(); }, WithoutGil())
+      .def("bind_state", BindState, nb::arg(), nb::arg().none())
+      .def("reset_state", ResetState, nb::arg().none())
       .def("read_state", ReadState)
       .def("save_state", SaveState)
-      .def("restore_state", RestoreState);
+      .def("restore_state", RestoreState, nb::arg(), nb::arg().none());
 }
 
 }  // namespace plait::python

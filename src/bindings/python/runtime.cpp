@@ -130,6 +130,10 @@ void BindRuntime(nb::module_& module) {
   nb::class_<Runtime>(module, "Runtime")
       .def("__init__", MakeRuntime, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def("load", Load<Model>)
+      .def("load_bytes",
+           [](const Runtime& runtime, const RawBytes& bytes, const LoadOptions& options) {
+             return Load(runtime, std::as_bytes(std::span(bytes.data(), bytes.size())), options);
+           })
       .def("load_file", Load<std::filesystem::path>)
       .def("memory_statistics", Statistics)
       .def(

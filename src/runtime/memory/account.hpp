@@ -49,6 +49,7 @@ struct Account {
 
   size_t Room() const { return budget ? *budget - used : SIZE_MAX; }
   std::atomic<size_t>& Under(Heading heading) { return by_heading[static_cast<size_t>(heading)]; }
+  size_t BytesUnder(Heading heading) const { return by_heading[static_cast<size_t>(heading)]; }
 
   // Copies between the host and this memory, which are complete when they return.
   void Write(void* address, const void* host, size_t bytes) const;

@@ -156,8 +156,11 @@ void MemoryManager::GiveUp(const Waiter& waiter) {
   }
   ++busiest->refusals;
   Fail(ErrorCode::kBudgetBusy,
-       "no room came in time for {} bytes of {} memory: {} of its budget of {} are in use{}",
+       "no room came in time for {} bytes of {} memory: {} of its budget of {} are in use{}{}",
        need.Of(*busiest), busiest->id, busiest->used.load(), busiest->budget.value_or(SIZE_MAX),
+       departures_ > 0
+           ? " (some by unloaded networks that handles still hold, or by inputs that were given up)"
+           : "",
        IsServed(waiter) ? "" : ", and earlier calls wait for it");
 }
 
@@ -173,8 +176,13 @@ bool MemoryManager::MakeRoomAndBook(const Demand& demand, std::vector<Charge>& c
   const auto is_short = [](const Amounts::Entry& entry) { return entry.second > entry.first->Room(); };
   for (Amounts need = RoomFor(demand); std::ranges::any_of(need, is_short); need = RoomFor(demand)) {
     Account& account = *std::ranges::find_if(need, is_short)->first;
-    if (!ReclaimOldestHandle(account) &&
-        !(account.device != nullptr ? SwapOutOldest(account, demand) : SwapOneBack(demand))) {
+    // Others should not lose their memory where all of it would be too little.
+    const bool can_suffice = account.lasting + need.Of(account) <= *account.budget;
+    const bool has_freed =
+        account.device != nullptr
+            ? can_suffice && (ReclaimOldestHandle(account) || SwapOutOldest(account, demand))
+            : (can_suffice && ReclaimOldestHandle(account)) || SwapOneBack(demand);
+    if (!has_freed) {
       return false;
     }
   }
@@ -249,7 +257,7 @@ bool MemoryManager::IsStuck(const Waiter& waiter) const {
   return std::ranges::any_of(accounts_, [&](const Account& account) {
     size_t least = account.lasting + waiter.demand.bytes.Of(account);
     if (account.device != nullptr) {
-      const size_t allocations = account.by_heading[static_cast<size_t>(Heading::kAllocation)];
+      const size_t allocations = account.BytesUnder(Heading::kAllocation);
       const bool can_swap_all = !host.budget || on_host + allocations <= *host.budget;
       const WorkingSet* set = waiter.demand.set;
       least += set != nullptr ? set->BytesIn(account, /*only_swapped=*/!can_swap_all) : 0;
@@ -259,13 +267,27 @@ bool MemoryManager::IsStuck(const Waiter& waiter) const {
   });
 }
 
+// Allocations come and go with the traffic, so a call that is stuck behind those alone keeps its place: those
+// who passed it could make new ones for ever.
+bool MemoryManager::MayBePassed(const Waiter& waiter) const {
+  const auto needs_an_unload = [&](const Account& account) {
+    const size_t pinned =
+        waiter.demand.set != nullptr ? waiter.demand.set->BytesIn(account, /*only_swapped=*/false) : 0;
+    return waiter.WaitsFor(account) && account.BytesUnder(Heading::kWeights) +
+                                               account.BytesUnder(Heading::kState) +
+                                               waiter.demand.bytes.Of(account) + pinned >
+                                           *account.budget;
+  };
+  return std::ranges::any_of(accounts_, needs_an_unload) ||
+         ((departures_ > 0 || waiter.demand.is_load) && IsStuck(waiter));
+}
+
 bool MemoryManager::IsLineAhead(uint64_t accounts, const Waiter* end) const {
   for (const Waiter* earlier : line_) {
     if (earlier == end) {
       break;
     }
-    const bool may_be_passed = (departures_ > 0 || earlier->demand.is_load) && IsStuck(*earlier);
-    if ((earlier->accounts & accounts) != 0 && !may_be_passed) {
+    if ((earlier->accounts & accounts) != 0 && !MayBePassed(*earlier)) {
       return true;
     }
   }
@@ -301,18 +323,18 @@ size_t MemoryManager::Trim() {
   return freed;
 }
 
-std::vector<MemoryStatistics> MemoryManager::Statistics() {
+std::vector<MemoryStatistics> MemoryManager::Statistics() const {
   std::vector<MemoryStatistics> all;
-  for (Account& account : accounts_) {
+  for (const Account& account : accounts_) {
     all.push_back({.backend = account.id,
                    .budget = account.budget,
                    .used_bytes = account.used,
-                   .weight_bytes = account.Under(Heading::kWeights),
-                   .loading_bytes = account.Under(Heading::kLoading),
-                   .working_bytes = account.Under(Heading::kWorking),
-                   .plan_bytes = account.Under(Heading::kPlans),
-                   .state_bytes = account.Under(Heading::kState),
-                   .allocation_bytes = account.Under(Heading::kAllocation),
+                   .weight_bytes = account.BytesUnder(Heading::kWeights),
+                   .loading_bytes = account.BytesUnder(Heading::kLoading),
+                   .working_bytes = account.BytesUnder(Heading::kWorking),
+                   .plan_bytes = account.BytesUnder(Heading::kPlans),
+                   .state_bytes = account.BytesUnder(Heading::kState),
+                   .allocation_bytes = account.BytesUnder(Heading::kAllocation),
                    .peak_bytes = account.peak,
                    .pinned_bytes = account.pinned,
                    .waiting = account.waiting,

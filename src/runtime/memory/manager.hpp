@@ -44,7 +44,7 @@ class Departure {
 
 /// Calls are served in order, with two exceptions. One that is in the way is served as soon as it fits. And
 /// one that is stuck, which means that it would not fit even if all runs ended and all that is idle were
-/// reclaimed, may be passed if it is a load or a Departure is pending.
+/// reclaimed, may be passed.
 class MemoryManager {
  public:
   MemoryManager(const RuntimeOptions& options, const std::vector<std::shared_ptr<const IBackend>>& backends);
@@ -78,7 +78,7 @@ class MemoryManager {
   void Wake() noexcept;
 
   size_t Trim();
-  std::vector<MemoryStatistics> Statistics();
+  std::vector<MemoryStatistics> Statistics() const;
 
  private:
   friend class Departure;
@@ -98,6 +98,7 @@ class MemoryManager {
   bool SwapOneBack(const Demand& demand);
   bool SwapOutOldest(Account& device, const Demand& demand);
   bool IsStuck(const Waiter& waiter) const;
+  bool MayBePassed(const Waiter& waiter) const;
   /// Whether any call in line before `end` keeps a later one from these accounts.
   bool IsLineAhead(uint64_t accounts, const Waiter* end) const;
   bool IsServed(const Waiter& waiter) const;

@@ -15,8 +15,8 @@ class TensorWork final : public IWork {
     if (request.handle == nullptr) {
       entry_ = engine_->networks.Find(request.network);
     } else {
-      handle_ = &engine_->Own(*request.handle);
-      if (request.network != NetworkId() && request.network != handle_->GetNetworkId()) {
+      booking_.emplace(engine_->Own(*request.handle));
+      if (request.network != NetworkId() && request.network != request.handle->GetNetworkId()) {
         Refuse("the request's handle is not one of its network");
       }
     }
@@ -27,19 +27,22 @@ class TensorWork final : public IWork {
   }
 
   void Run(const RunOptions& options, Answer& answer) override {
-    std::optional<NetworkTable::Loan> loan;
-    WorkingMemHandle& handle = handle_ != nullptr ? *handle_ : *loan.emplace(engine_->networks, entry_);
-    if (outputs_.empty()) {
-      answer.outputs = handle.Execute(inputs_, options);
+    Claim claim(*engine_->environment->memory, options);
+    OwnedResults owned(inputs_, (booking_ ? booking_->Network() : *entry_->network).info);
+    CallersBuffers buffers(inputs_, outputs_);
+    IRunTensors& tensors = outputs_.empty() ? static_cast<IRunTensors&>(owned) : buffers;
+    if (booking_) {
+      booking_->Run(tensors, claim);
     } else {
-      handle.Execute(inputs_, outputs_, options);
+      NetworkTable::Loan(engine_->networks, entry_)->Run(tensors, claim);
     }
+    answer.outputs = owned.Take();
   }
 
  private:
   std::shared_ptr<Engine> engine_;
   std::shared_ptr<NetworkTable::Entry> entry_;
-  WorkingMemHandle* handle_ = nullptr;
+  std::optional<WorkingMemHandle::Booking> booking_;
   std::vector<std::string> names_;
   std::vector<TensorView> inputs_;
   std::span<OutputBuffer> outputs_;
