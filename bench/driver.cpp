@@ -118,9 +118,9 @@ class Driver {
 
   json Answer(const json& request) {
     const std::map<std::string, json (Driver::*)(const json&)> commands = {
-        {"run", &Driver::Run},     {"time", &Driver::Time},          {"memory", &Driver::Memory},
-        {"burst", &Driver::Burst}, {"scaling", &Driver::Scaling},    {"scheduling", &Driver::Scheduling},
-        {"idle", &Driver::Idle},   {"workloads", &Driver::Workloads}};
+        {"run", &Driver::Run},       {"time", &Driver::Time},       {"memory", &Driver::Memory},
+        {"burst", &Driver::Burst},   {"scaling", &Driver::Scaling}, {"scheduling", &Driver::Scheduling},
+        {"waking", &Driver::Waking}, {"idle", &Driver::Idle},       {"workloads", &Driver::Workloads}};
     return (this->*commands.at(request.at("command")))(request);
   }
 
@@ -265,6 +265,26 @@ class Driver {
       times.push_back({{"direct", direct},
                        {"start", Seconds(answer.start - sent)},
                        {"scheduled", Seconds(received - sent)}});
+    }
+    return times;
+  }
+
+  /// The seconds that a sleeping thread, which does nothing else, takes to start and to be heard from.
+  json Waking(const json& request) {
+    json times = json::array();
+    while (times.size() < request.at("runs")) {
+      std::promise<void> question;
+      std::promise<plait::Clock::time_point> answer;
+      std::future<plait::Clock::time_point> answered = answer.get_future();
+      const std::jthread sleeper([&, asked = question.get_future()] {
+        asked.wait();
+        answer.set_value(plait::Clock::now());
+      });
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      const plait::Clock::time_point sent = plait::Clock::now();
+      question.set_value();
+      const plait::Clock::time_point start = answered.get();
+      times.push_back({{"start", Seconds(start - sent)}, {"heard", Seconds(plait::Clock::now() - sent)}});
     }
     return times;
   }

@@ -46,6 +46,9 @@ class Driver:
     def scheduling(self, inputs: Tensors, runs: int, pause: float) -> list[dict[str, float]]:
         return list(self._ask("scheduling", inputs=self._write(inputs), runs=runs, pause=pause))
 
+    def waking(self, runs: int) -> list[dict[str, float]]:
+        return list(self._ask("waking", runs=runs))
+
     def idle(self, inputs: Tensors, seconds: int) -> float:
         return float(self._ask("idle", inputs=self._write(inputs), seconds=seconds))
 

@@ -79,9 +79,18 @@ class PLAIT_API IAsyncExecutionCallback {
   virtual void Notify(Answer answer) = 0;
 };
 
+/// It holds errors as a status, not as an exception.
+class PLAIT_API Future : public std::future<Answer> {
+ public:
+  explicit Future(std::future<Answer> answer) : future(std::move(answer)) {}
+
+  /// Polls for a moment before it sleeps, since waking takes longer than many a small run.
+  Answer get();
+};
+
 struct Scheduled {
   Token token;
-  std::future<Answer> answer;  ///< It holds errors as a status, not as an exception.
+  Future answer;
 };
 
 /// Runs requests on threads of its own, and answers each that it accepts exactly once. Every method may be

@@ -4,9 +4,13 @@
 #include "runtime/chain.hpp"
 #include "runtime/signature.hpp"
 #include "runtime/threads/scheduler.hpp"
+#include "runtime/threads/spin.hpp"
 
 namespace plait {
 namespace {
+
+// About what a sleep and a wake cost.
+constexpr std::chrono::microseconds kSpin(50);
 
 class TensorWork final : public IWork {
  public:
@@ -115,7 +119,7 @@ class Pool final : public Threadpool {
     return WithErrorCodes([&] {
       auto promise = std::make_shared<Promise>();
       std::future<Answer> answer = promise->promise.get_future();
-      return Scheduled{Schedule(std::move(request), std::move(promise)), std::move(answer)};
+      return Scheduled{Schedule(std::move(request), std::move(promise)), Future(std::move(answer))};
     });
   }
 
@@ -160,6 +164,11 @@ class Pool final : public Threadpool {
 };
 
 }  // namespace
+
+Answer Future::get() {
+  SpinUntil(kSpin, [&] { return wait_for(Clock::duration::zero()) == std::future_status::ready; });
+  return future::get();
+}
 
 void Token::Cancel() const {
   plait::Cancel(JobOf(*this));
