@@ -237,15 +237,20 @@ ResidentRun::Input ChainRun::InputOf(const Source& source, size_t step, const Va
   return input;
 }
 
-void ChainRun::RunStep(size_t index, Values& values, Claim& claim) {
-  const Step& step = steps_[index];
+Holdings ChainRun::HoldingsAt(size_t step, const Values& values) const {
   std::vector<Known> known;
   Holdings holdings;
-  for (const std::shared_ptr<Resident>& value : std::span(values).first(step.first_value)) {
+  for (const std::shared_ptr<Resident>& value : std::span(values).first(steps_[step].first_value)) {
     known.push_back(Known::Of(value.get()));
     holdings.taken += value != nullptr ? Amounts(value->Home(), value->Bytes()) : Amounts();
   }
-  holdings.fixed = FixedBeside(index, known);
+  holdings.fixed = FixedBeside(step, known);
+  return holdings;
+}
+
+void ChainRun::RunStep(size_t index, Values& values, Claim& claim) {
+  const Step& step = steps_[index];
+  Holdings holdings = engine_.environment->memory->CanRunShort() ? HoldingsAt(index, values) : Holdings();
   claim.SetHoldings(holdings);
   std::vector<ResidentRun::Input> inputs;
   for (const Source& source : step.sources) {

@@ -66,6 +66,7 @@ class ChainRun {
   bool IsGivenUp(const Source& source, size_t step) const;
   Values RunSteps(Claim& claim);
 
+  Holdings HoldingsAt(size_t step, const Values& values) const;
   void RunStep(size_t index, Values& values, Claim& claim);
   ResidentRun::Input InputOf(const Source& source, size_t step, const Values& values) const;
   /// Calls `action`, and names the step in its errors if there are several.

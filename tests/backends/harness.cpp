@@ -9,13 +9,13 @@
 #include <plait/graph_builder.hpp>
 
 #include "backends/guarded_buffer.hpp"
-#include "backends/heap_counter.hpp"
 #include "core/arithmetic.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/strides.hpp"
 #include "graph/op.hpp"
 #include "os/float_mode.hpp"
+#include "support/heap_counter.hpp"
 
 namespace plait::test {
 namespace {

@@ -4,7 +4,7 @@ backend_harness = declare_dependency(
     'array.cpp',
     'guarded_buffer.cpp',
     'harness.cpp',
-    'heap_counter.cpp',
+    '../support/heap_counter.cpp',
     'sweeps.cpp',
     dependencies: test_support,
     override_options: test_options,

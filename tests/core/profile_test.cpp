@@ -1,7 +1,4 @@
-#include <atomic>
-#include <cstdlib>
 #include <map>
-#include <new>
 #include <thread>
 
 #include <nlohmann/json.hpp>
@@ -9,31 +6,8 @@
 #include <plait/profile.hpp>
 
 #include "support/catch.hpp"
+#include "support/heap_counter.hpp"
 #include "support/network.hpp"
-
-namespace {
-
-/// The heap fails when this has counted down to zero.
-std::atomic<int64_t> allocations_left = INT64_MAX;
-
-}  // namespace
-
-void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  return allocations_left-- > 0 ? std::malloc(bytes == 0 ? 1 : bytes) : nullptr;
-}
-
-void* operator new(size_t bytes) {
-  void* block = operator new(bytes, std::nothrow);
-  return block != nullptr ? block : throw std::bad_alloc();
-}
-
-void operator delete(void* block) noexcept {
-  std::free(block);
-}
-
-void operator delete(void* block, size_t /*bytes*/) noexcept {
-  std::free(block);
-}
 
 namespace plait::test {
 namespace {
@@ -154,9 +128,11 @@ TEST_CASE("any bytes in a name stay text in a profile") {
 TEST_CASE("a profile owns up to the calls that a failing heap has cost it") {
   for (int64_t allowed = 0;; ++allowed) {
     Profile profile(TwoWorkloads("a name that is too long to lie inside its string"));
-    allocations_left = allowed;
+    const size_t limit = HeapAllocations() + allowed;
+    RefuseHeapFrom(limit);
     Record(profile, 0, "conv", 0ms, 1ms);
-    const bool has_failed = allocations_left.exchange(INT64_MAX) < 0;
+    RefuseHeapFrom(SIZE_MAX);
+    const bool has_failed = HeapAllocations() > limit;
     Record(profile, 0, "conv", 1ms, 1ms);
     REQUIRE(profile.Rows().size() == 1);
     const bool is_owned_up = profile.Table().ends_with("want of memory: 1\n");

@@ -1,12 +1,14 @@
-#include "backends/heap_counter.hpp"
+#include "support/heap_counter.hpp"
 
 #include <atomic>
+#include <cstdint>
 #include <cstdlib>
 #include <new>
 
 namespace {
 
 std::atomic<size_t> allocations = 0;
+std::atomic<size_t> refused_from = SIZE_MAX;
 
 }  // namespace
 
@@ -14,9 +16,12 @@ size_t plait::test::HeapAllocations() {
   return allocations;
 }
 
+void plait::test::RefuseHeapFrom(size_t count) {
+  refused_from = count;
+}
+
 void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  return std::malloc(bytes == 0 ? 1 : bytes);
+  return allocations++ < refused_from ? std::malloc(bytes == 0 ? 1 : bytes) : nullptr;
 }
 
 void* operator new(size_t bytes) {
