@@ -2,8 +2,8 @@
 
 Rates are the medians of alternating rounds, with their quartiles. Scheduling is timed on one request at a
 time to a model that takes a few microseconds, from Schedule() until the future is ready, less a direct call.
-The target is for requests that follow each other. After a pause the system must wake a thread, and that is
-shown beside what it takes for a bare one. The last part is traffic.cpp, which says what it does.
+After a pause the system must wake a thread, and that is shown beside what it takes for a bare one. The last
+part is traffic.cpp, which says what it does.
 """
 
 import argparse
@@ -70,14 +70,13 @@ def scheduling() -> bool:
         asleep = median_us(network.scheduling(inputs, runs=2_000, pause=1e-3))
         bare = median_us(network.waking(runs=2_000))
 
-    def line(us: dict[str, float]) -> str:
+    results = []
+    for when, us in (("one request after another", busy), ("on a pool that is asleep", asleep)):
         added = us["scheduled"] - us["direct"]
-        return f"adds {added:.1f} us to {us['direct']:.1f}, starting after {us['start']:.1f}"
-
-    holds = report(f"scheduling {line(busy)}", busy["scheduled"] - busy["direct"] <= MOST_SCHEDULING_US)
-    report(f"  on a pool that is asleep it {line(asleep)}")
+        line = f"scheduling {when} adds {added:.1f} us to {us['direct']:.1f}"
+        results.append(report(f"{line}, starting after {us['start']:.1f}", added <= MOST_SCHEDULING_US))
     report(f"  a bare thread that is asleep adds {bare['heard']:.1f} us, starting after {bare['start']:.1f}")
-    return holds
+    return all(results)
 
 
 def idle() -> bool:
