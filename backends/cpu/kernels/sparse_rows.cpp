@@ -6,7 +6,7 @@ namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 namespace {
 
 /// The entries that a row takes at once, in a product with a vector.
-constexpr int64_t kStep = 8;
+constexpr int64_t kStep = 4;
 
 /// A step of lanes with all bits set, and then one with none.
 template <class T>
@@ -29,105 +29,90 @@ PLAIT_INLINE V Gather(const T* x, const Index* at) {
   }
 }
 
-/// Indices are checked in vectors, this far ahead of their use.
-constexpr int64_t kWindow = 1024;
-
-/// Multiplies rows by a vector for as long as their offsets rise, up to `limit`. Returns the next row.
+/// Multiplies rows by a vector for as long as they are valid, and a step's entries follow them. Returns the
+/// next row.
 ///
 /// A row's last step reads on into the next rows and masks their products, which saves the branches of a
-/// remainder. So the indices of a step past `limit` must be valid too, and with `kIsFar` another
-/// kElementsAhead must exist.
-template <class T, class Index, bool kIsFar>
-PLAIT_KERNEL int64_t RowsInSteps(const SparseProduct& product, IndexRange rows, int64_t limit) {
-  constexpr int kLanes = kLanesOf<T> < 4 ? kLanesOf<T> : 4;
+/// remainder. Prefetching the vector's elements costs more than it saves, even from the L3 cache.
+template <class T, class Index>
+PLAIT_KERNEL int64_t RowsInSteps(const SparseProduct product, IndexRange rows) {
+  constexpr int kLanes = kLanesOf<T> < kStep ? kLanesOf<T> : kStep;
   using V = Lanes<T, kLanes>;
   using Mask = decltype(V{} < V{});
   static constexpr StepMasks<T> kMasks;
   const auto* offsets = static_cast<const Index*>(product.outer.data);
   const auto* x = static_cast<const T*>(product.b);
-  T* y = static_cast<T*>(product.y);
   int64_t begin = offsets[rows.begin];
   const T* values = static_cast<const T*>(product.values) + begin;
   const Index* inner = static_cast<const Index*>(product.inner.data) + begin;
-  const auto prefetch = [&] {
-    Prefetch(values, kWindow / 2);
-    PLAIT_UNROLL
-    for (int lane = 0; lane < (kIsFar ? kStep : 0); ++lane) {
-      Prefetch<1, Cache::kL2>(x, inner[kElementsAhead + lane]);
-    }
+  const auto is_valid_step = [&] {
+    PrefetchStream(values);
+    PrefetchStream(inner);
+    return IsBelow(inner[0], product.columns) && IsBelow(inner[1], product.columns) &&
+           IsBelow(inner[2], product.columns) && IsBelow(inner[3], product.columns);
   };
   int64_t row = rows.begin;
-  for (; row < rows.end && IsSpan(begin, offsets[row + 1], limit); begin = offsets[++row]) {
+  for (; row < rows.end && IsSpan(begin, offsets[row + 1], product.entries - kStep); begin = offsets[++row]) {
     int64_t count = offsets[row + 1] - begin;
     V sum{};
     for (; count > kStep; count -= kStep, values += kStep, inner += kStep) {
-      prefetch();
+      if (!is_valid_step()) [[unlikely]] {
+        return row;
+      }
       PLAIT_UNROLL
       for (int lane = 0; lane < kStep; lane += kLanes) {
-        sum = PlusProduct<T>(sum, Gather<V>(x, inner + lane), Read<V>(values + lane));
+        sum += Gather<V>(x, inner + lane) * Read<V>(values + lane);
       }
       // Or GCC works out anew where the loop has left them.
       asm("" : "+r"(count), "+r"(values), "+r"(inner));
     }
-    prefetch();
-    Prefetch(inner, 2 * kWindow);
+    if (!is_valid_step()) [[unlikely]] {
+      return row;
+    }
     const uint8_t* mask = kMasks.bytes + (kStep - count) * sizeof(T);
-    asm("" : "+r"(mask));
     PLAIT_UNROLL
     for (int lane = 0; lane < kStep; lane += kLanes) {
       const V products = Gather<V>(x, inner + lane) * Read<V>(values + lane);
       sum += reinterpret_cast<V>(reinterpret_cast<Mask>(products) & Read<Mask>(mask + lane * sizeof(T)));
     }
-    y[row] = SumOfLanes<T>(sum);
+    static_cast<T*>(product.y)[row] = SumOfLanes<T>(sum);
     values += count;
     inner += count;
   }
   return row;
 }
 
-/// The same an entry at a time, for short rows and for the last.
+/// The same an entry at a time: for short rows, for the last ones, and to find that one is not valid.
 template <class T, class Index>
-PLAIT_KERNEL int64_t RowsByEntry(const SparseProduct product, IndexRange rows, int64_t limit) {
+PLAIT_KERNEL bool RowsByEntry(const SparseProduct product, IndexRange rows) {
   const auto* offsets = static_cast<const Index*>(product.outer.data);
   const auto* inner = static_cast<const Index*>(product.inner.data);
-  int64_t row = rows.begin;
-  for (int64_t entry = offsets[row]; row < rows.end && IsSpan(entry, offsets[row + 1], limit); ++row) {
+  for (int64_t row = rows.begin, entry = offsets[row]; row < rows.end; ++row) {
+    const int64_t end = offsets[row + 1];
+    if (!IsSpan(entry, end, product.entries)) {
+      return false;
+    }
     T sum = 0;
-    for (const int64_t end = offsets[row + 1]; entry < end; ++entry) {
+    for (; entry < end; ++entry) {
+      if (!IsBelow(inner[entry], product.columns)) [[unlikely]] {
+        return false;
+      }
       sum += static_cast<const T*>(product.values)[entry] * static_cast<const T*>(product.b)[inner[entry]];
     }
     static_cast<T*>(product.y)[row] = sum;
   }
-  return row;
+  return true;
 }
 
 template <class T, class Index>
 bool RowsTimesVector(const SparseProduct& product, IndexRange rows) {
-  const auto* offsets = static_cast<const Index*>(product.outer.data);
-  const bool has_long_rows = product.entries >= product.rows * (kStep / 2);
-  for (int64_t checked = offsets[rows.begin]; rows.begin < rows.end;) {
-    const int64_t end = offsets[rows.begin + 1];
-    if (offsets[rows.begin] < 0 || !IsSpan(offsets[rows.begin], end, product.entries)) {
-      return false;
-    }
-    bool is_far = false;
-    if (const int64_t next = Least(end + kWindow, product.entries); next > checked) {
-      const IndexBounds bounds =
-          BoundsOf(static_cast<const Index*>(product.inner.data) + checked, next - checked);
-      if (bounds.least < 0 || bounds.greatest >= product.columns) {
-        return false;
-      }
-      checked = next;
-      is_far = IsFar<T>(bounds.greatest - bounds.least) && checked + kElementsAhead <= product.entries;
-    }
-    if (has_long_rows && end + kStep <= checked) {
-      rows.begin = (is_far ? RowsInSteps<T, Index, true> : RowsInSteps<T, Index, false>)(product, rows,
-                                                                                         checked - kStep);
-    } else {
-      rows.begin = RowsByEntry<T, Index>(product, rows, checked);
-    }
+  if (!IsSpan(0, IndexAt(product.outer, rows.begin), product.entries)) {
+    return false;
   }
-  return true;
+  if (product.entries >= product.rows * (kStep / 2)) {
+    rows.begin = RowsInSteps<T, Index>(product, rows);
+  }
+  return RowsByEntry<T, Index>(product, rows);
 }
 
 template <class T, class Index, class Tile>

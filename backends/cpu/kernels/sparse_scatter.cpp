@@ -129,18 +129,21 @@ void ScatterWith(const ScatteredEntries& list) {
 /// It has the bits of ToVector(), and saves listing the columns.
 template <class T, class Index>
 PLAIT_KERNEL bool AddColumnsWith(const SparseProduct product) {
-  constexpr int64_t kAhead = 256;
   const auto* values = static_cast<const T*>(product.values);
   const auto* rows = static_cast<const Index*>(product.inner.data);
   const auto* offsets = static_cast<const Index*>(product.outer.data);
   T* y = static_cast<T*>(product.y);
-  for (int64_t column = 0, entry = 0; column < product.columns; ++column) {
-    Prefetch<2 * kCacheLine>(values, entry + kAhead);
-    Prefetch(rows, entry + 2 * kAhead);
+  for (int64_t column = 0; column < product.columns; ++column) {
+    PrefetchStream<2 * kCacheLine>(values);
+    PrefetchStream(rows);
     const T factor = static_cast<const T*>(product.b)[column];
-    for (const int64_t end = offsets[column + 1]; entry < end; ++entry) {
+    const int64_t count = offsets[column + 1] - offsets[column];
+    values += count;
+    rows += count;
+    // Counting up to zero saves a comparison.
+    for (int64_t entry = -count; entry != 0; ++entry) {
       const int64_t row = rows[entry];
-      if (!IsBelow(row, product.rows)) {
+      if (!IsBelow(row, product.rows)) [[unlikely]] {
         return false;
       }
       y[row] += values[entry] * factor;

@@ -116,6 +116,14 @@ PLAIT_INLINE void Prefetch(const T* data, int64_t row, int64_t stride = 1) {
   }
 }
 
+/// For the values and indices of a product with a vector, which would otherwise push the vector out of the
+/// caches.
+template <int kBytes = 1, class T>
+PLAIT_INLINE void PrefetchStream(const T* next) {
+  constexpr int64_t kBytesAhead = 1024;
+  Prefetch<kBytes, Cache::kOnce>(next, kBytesAhead / sizeof(T));
+}
+
 /// How many entries ahead the rows of a dense operand are prefetched.
 inline constexpr int64_t kEntriesAhead = 16;
 

@@ -72,8 +72,8 @@ PLAIT_INLINE void Store(float* to, Vector x) {
   *reinterpret_cast<UnalignedVector*>(to) = x;
 }
 
-/// The values are __builtin_prefetch()'s.
-enum class Cache { kL2 = 2, kL1 = 3 };
+/// The values are __builtin_prefetch()'s. kOnce is for what should not stay in the outer caches.
+enum class Cache { kOnce = 0, kL2 = 2, kL1 = 3 };
 
 /// The address is an integer, since it may lie outside any operand.
 template <Cache Into>
