@@ -21,6 +21,11 @@ uintptr_t PageSize() {
   return static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
 }
 
+void* MapAnywhere(size_t bytes) {
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return address != MAP_FAILED ? address : nullptr;
+}
+
 bool IsSystemLibrary(std::string_view path) {
   constexpr std::array kNames = {"libc.so",   "libm.so",     "libstdc++.so",
                                  "libc++.so", "libgcc_s.so", "linux-vdso.so"};
@@ -51,16 +56,25 @@ int TouchObject(dl_phdr_info* object, size_t /*size*/, void* /*argument*/) {
 }  // namespace
 
 void* MapPages(size_t bytes) noexcept {
-  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (address == MAP_FAILED) {
+  if (bytes < kHugePage) {
+    return MapAnywhere(bytes);
+  }
+  // Only huge pages that lie wholly inside the block are used, so it starts on one, and never has more
+  // resident than its size.
+  const size_t room = bytes + kHugePage;
+  void* first = room > bytes ? MapAnywhere(room) : nullptr;
+  if (first == nullptr) {
     return nullptr;
   }
-  // Only huge pages that lie wholly inside the block are used, so this never makes more of it resident than
-  // its size. It is advice, and a refusal changes nothing.
-  if (bytes >= kHugePage) {
-    madvise(address, bytes, MADV_HUGEPAGE);
+  const size_t skipped = -reinterpret_cast<uintptr_t>(first) % kHugePage;
+  std::byte* block = static_cast<std::byte*>(first) + skipped;
+  if (skipped > 0) {
+    munmap(first, skipped);
   }
-  return address;
+  munmap(block + bytes + -bytes % PageSize(), kHugePage - skipped);
+  // It is advice, and a refusal changes nothing.
+  madvise(block, bytes, MADV_HUGEPAGE);
+  return block;
 }
 
 void UnmapPages(void* address, size_t bytes) noexcept {
