@@ -74,8 +74,8 @@ class PlaitExecution(Execution):
         return dict(self._handle.run(inputs))
 
     def bind(self, inputs: Tensors) -> Call:
-        run = self._handle.run
-        return lambda: run(inputs)
+        call: Call = self._handle.bind(inputs, self._handle.run(inputs))
+        return call
 
 
 class Plait(Engine):

@@ -67,6 +67,16 @@ class Handle(Runner[_native.Handle]):
         self._check_unchanged(signature)
         return signature.allocations(self._origin.runtime, results)
 
+    def bind(
+        self, inputs: Mapping[str, NDArray[Any]], outputs: Mapping[str, NDArray[Any]]
+    ) -> Callable[[], None]:
+        """Returns a function that runs on these arrays, as they are then, at the least cost for each call.
+
+        They are dense NumPy arrays of the ports' types, and each output's has that output's shape. The
+        function keeps them and the handle alive.
+        """
+        return self._signature.bind(self._native, inputs, outputs).run
+
     def _schedule(self, dispatcher: Dispatcher, inputs: Mapping[str, Any], terms: Terms) -> Request:
         request = super()._schedule(dispatcher, inputs, terms)
         self._requests.add(weakref.ref(request, self._requests.discard))

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
 from ._allocation import Allocation, Element, RawElement, as_element, formats_in
 from ._arguments import as_name, expect
 from ._arrays import RawResult, RawTensor, as_buffer, element_number
 from ._dlpack import BorrowedTensor, Streams
-from ._errors import Error
+from ._errors import Error, ErrorCode
 from ._ports import Port, kind_of, pack, tensor_count, unpack
 from ._sparse import PART_COUNT, SparseMatrix
 
@@ -90,13 +91,33 @@ def _find(ports: Sequence[Placed], name: str, kind: str) -> Placed:
     raise Error(f'there is no {kind} named "{name}"; the {kind}s are {quote(port.name for port, _ in ports)}')
 
 
+def _is_plain(port: Port) -> bool:
+    """Whether it is one tensor, of a type that is NumPy's own."""
+    return tensor_count(port) == 1 and port.dtype.isbuiltin == 1
+
+
 def _plain_ports(*sides: Sequence[Placed]) -> _native.PlainPorts | None:
-    """None unless each port is one tensor, of a type that is NumPy's own."""
-    if any(tensor_count(port) > 1 or port.dtype.isbuiltin != 1 for side in sides for port, _ in side):
+    if not all(_is_plain(port) for side in sides for port, _ in side):
         return None
     return _native.PlainPorts(
         *([(port.name, element_number(port.dtype), port.dtype) for port, _ in side] for side in sides)
     )
+
+
+def _in_place(kind: str, placed: Placed, array: object) -> tuple[int, NDArray[Any]]:
+    """The position of a port, and its array, which is refused where a run would need a copy."""
+    port, positions = placed
+    if not _is_plain(port):
+        what = kind_of(port) if tensor_count(port) > 1 else f"of {port.dtype}"
+        raise Error(f'{kind} "{port.name}" is {what}, which cannot be bound', ErrorCode.UNSUPPORTED)
+    if not isinstance(array, np.ndarray) or array.dtype != port.dtype:
+        given = array.dtype if isinstance(array, np.ndarray) else f"a {type(array).__name__}"
+        raise Error(f'{kind} "{port.name}" must be a NumPy array of {port.dtype}, not {given}')
+    if not (array.flags.c_contiguous and array.flags.aligned):
+        raise Error(f'the array of {kind} "{port.name}" must be dense, row-major and aligned')
+    if kind == "output" and not array.flags.writeable:
+        raise Error(f'the array of output "{port.name}" is read-only')
+    return positions[0], array
 
 
 class Signature:
@@ -173,14 +194,28 @@ class Signature:
                 given += [value] * len(positions)
         return given
 
-    def buffers(self, outputs: Mapping[str, Any], streams: Streams) -> list[tuple[object, BorrowedTensor]]:
-        """As given and as taken, in the network's order."""
+    def _check_buffer_names(self, outputs: Mapping[str, Any]) -> None:
         expect(outputs, Mapping, "the outputs must be a dict from their names to buffers")
         for name in outputs:
             self.find_output(name)
         for port, _ in self._outputs:
             if port.name not in outputs:
                 raise Error(f'output "{port.name}" has no buffer')
+
+    def bind(
+        self, handle: _native.Handle, inputs: Mapping[str, Any], outputs: Mapping[str, Any]
+    ) -> _native.BoundRun:
+        self._check_names(inputs)
+        self._check_buffer_names(outputs)
+        return _native.BoundRun(
+            handle,
+            [_in_place("input", placed, inputs.get(placed[0].name)) for placed in self._inputs],
+            [_in_place("output", placed, outputs[placed[0].name]) for placed in self._outputs],
+        )
+
+    def buffers(self, outputs: Mapping[str, Any], streams: Streams) -> list[tuple[object, BorrowedTensor]]:
+        """As given and as taken, in the network's order."""
+        self._check_buffer_names(outputs)
         return [pair for port, _ in self._outputs for pair in _buffers_of(port, outputs[port.name], streams)]
 
     def shapes(self, tensors: Iterable[tuple[int, ...] | None]) -> dict[str, Any]:

@@ -1,5 +1,5 @@
-/// A short way for the usual call: a dict of dense NumPy arrays in, and one out. A small model runs in less
-/// time than Python takes to check its arguments.
+/// Short ways for the usual calls, on dense NumPy arrays. A small model runs in less time than Python takes
+/// to check its arguments.
 #include <algorithm>
 #include <cstring>
 #include <new>
@@ -46,6 +46,60 @@ class BufferView {
  private:
   Py_buffer buffer_{};
   bool is_open_ = false;
+};
+
+/// A run on arrays that are given once. They go by name, so state that is bound later cannot shift them.
+class BoundRun {
+ public:
+  /// The position of a port among all the network's inputs or outputs, and an array of its type.
+  using Arrays = std::vector<std::pair<size_t, nb::object>>;
+
+  BoundRun(const Handle& handle, const Arrays& inputs, const Arrays& outputs)
+      : handle_(handle), arrays_(inputs.size() + outputs.size()) {
+    auto next = arrays_.begin();
+    const auto open = [&](const TensorInfo& port, nb::handle array) {
+      if (!next->Open(array)) {
+        throw Error(ErrorCode::kInvalidArgument, "the array for \"" + port.name + "\" has too many axes");
+      }
+      TensorView view = next++->As(port.type.element);
+      view.name = port.name;
+      return view;
+    };
+    for (const auto& [position, array] : inputs) {
+      inputs_.push_back(open(handle.Info().inputs.at(position), array));
+    }
+    for (const auto& [position, array] : outputs) {
+      const TensorView view = open(handle.Info().outputs.at(position), array);
+      outputs_.push_back({view.name, view.type, const_cast<void*>(view.data), view.byte_size, view.shape});
+      shapes_.push_back(view.shape);
+    }
+  }
+  BoundRun(const BoundRun&) = delete;
+  BoundRun& operator=(const BoundRun&) = delete;
+
+  void Run() {
+    // Under the GIL, so that no other call writes the outputs' shapes while they are compared.
+    if (std::exchange(is_running_, true)) {
+      throw Error(ErrorCode::kHandleInUse, "the handle is in use by another call; give each thread its own");
+    }
+    const std::unique_ptr<bool, void (*)(bool*)> running(&is_running_, [](bool* flag) { *flag = false; });
+    RunWithoutGil([&] { handle_.GetRuntime()->Execute(*handle_, inputs_, outputs_); });
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      if (outputs_[i].shape != shapes_[i]) {
+        throw Error(ErrorCode::kInvalidArgument, "output \"" + std::string(outputs_[i].name) + "\" is " +
+                                                     ToString(outputs_[i].shape) + ", but its array is " +
+                                                     ToString(shapes_[i]));
+      }
+    }
+  }
+
+ private:
+  const Handle& handle_;
+  std::vector<BufferView> arrays_;
+  std::vector<TensorView> inputs_;
+  std::vector<OutputBuffer> outputs_;
+  std::vector<Shape> shapes_;  ///< Of the outputs' arrays.
+  bool is_running_ = false;
 };
 
 class PlainPorts {
@@ -114,6 +168,10 @@ void BindPlainRun(nb::module_& module) {
   nb::class_<PlainPorts>(module, "PlainPorts")
       .def(nb::init<std::vector<PlainPort>, std::vector<PlainPort>>())
       .def("run", &PlainPorts::Run, nb::arg(), nb::arg().none());
+  nb::class_<BoundRun>(module, "BoundRun")
+      .def(nb::init<const Handle&, const BoundRun::Arrays&, const BoundRun::Arrays&>(),
+           nb::keep_alive<1, 2>())
+      .def("run", &BoundRun::Run);
 }
 
 }  // namespace plait::python
