@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/chunks.hpp"
+#include "backends/cpu/kernels/sparse_table.hpp"
 #include "backends/cpu/workload.hpp"
 #include "core/fail.hpp"
 #include "core/strides.hpp"
@@ -64,10 +65,13 @@ class Gather final : public Workload {
     const size_t axis = FromFront(axis_, x.shape.Rank());
     const int64_t size = x.shape[axis];
     // Checked beforehand, since a task may not throw.
-    for (const int64_t index : indices) {
-      if (index < -size || index >= size) {
-        Fail(ErrorCode::kInvalidArgument, "index {} is out of range for axis {}, of size {}", index, axis,
-             size);
+    if (!indices.empty()) {
+      const IndexBounds bounds = Table().sparse->bounds({indices.data(), sizeof(Index) == sizeof(int64_t)},
+                                                        {0, std::ssize(indices)});
+      if (bounds.least < -size || bounds.greatest >= size) {
+        Fail(ErrorCode::kInvalidArgument, "index {} is out of range for axis {}, of size {}",
+             *std::ranges::find_if(indices, [&](int64_t index) { return index < -size || index >= size; }),
+             axis, size);
       }
     }
     const int64_t bytes = BytesFrom(x, axis + 1);

@@ -9,7 +9,14 @@
 namespace plait::cpu {
 
 int32_t ZeroPointOf(const PlannedTensor& tensor) {
-  return static_cast<int32_t>(LoadInt(tensor.type, tensor.data, 0));
+  switch (tensor.type) {
+    case DataType::kInt8:
+      return *tensor.As<const int8_t>();
+    case DataType::kUInt8:
+      return *tensor.As<const uint8_t>();
+    default:
+      return static_cast<int32_t>(LoadInt(tensor.type, tensor.data, 0));
+  }
 }
 
 Rounding RoundingOf(const PlannedTensor& zero_point, float low, float high) {

@@ -1,8 +1,6 @@
 #include "backends/cpu/workload.hpp"
 
-#include <functional>
 #include <limits>
-#include <numeric>
 #include <utility>
 #include <variant>
 
@@ -95,10 +93,6 @@ const float* OptionalInput(const WorkingMemDescriptor& tensors, size_t input) {
   return tensors.HasInput(input) ? tensors.Input(input).As<const float>() : nullptr;
 }
 
-int64_t SizeOfAxes(const Shape& shape, size_t begin, size_t end) {
-  return std::accumulate(shape.begin() + begin, shape.begin() + end, int64_t{1}, std::multiplies<>());
-}
-
 int64_t EvenPiece(int64_t size, int64_t limit, int64_t grain) {
   return size == 0 ? grain : RoundUp(DivideUp(size, DivideUp(size, limit)), grain);
 }
@@ -118,10 +112,6 @@ int64_t RowsForWorkers(const Blocks& blocks, int64_t grain, size_t workers) {
     return blocks.block_rows;
   }
   return RoundUp(DivideUp(blocks.rows, RoundUp(down, threads)), grain);
-}
-
-int64_t ElementBytes(const PlannedTensor& tensor) {
-  return static_cast<int64_t>(BitsOf(tensor.type) / 8);
 }
 
 }  // namespace plait::cpu

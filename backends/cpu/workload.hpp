@@ -90,9 +90,17 @@ bool IsResidualReadable(const PlannedTensor& tensor);
 const float* OptionalInput(const WorkingMemDescriptor& tensors, size_t input);
 
 /// The product of the sizes of the axes from `begin` to `end`.
-int64_t SizeOfAxes(const Shape& shape, size_t begin, size_t end);
+inline int64_t SizeOfAxes(const Shape& shape, size_t begin, size_t end) {
+  int64_t size = 1;
+  for (size_t axis = begin; axis < end; ++axis) {
+    size *= shape[axis];
+  }
+  return size;
+}
 
-int64_t ElementBytes(const PlannedTensor& tensor);
+inline int64_t ElementBytes(const PlannedTensor& tensor) {
+  return static_cast<int64_t>(BitsOf(tensor.type) / 8);
+}
 
 /// The floats of a cache line, on which each part of a packed buffer starts.
 inline constexpr int64_t kLineElements = kMemoryAlignment / sizeof(float);

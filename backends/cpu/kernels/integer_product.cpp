@@ -243,11 +243,37 @@ PLAIT_INLINE void StoreBytes(BitVector (&sums)[Rows][Vectors], const ProductEnd&
   }
 }
 
+/// Has the bits of Finish(), for whole vectors, and a residual that is absent or has contiguous rows.
+template <int Rows, int Vectors>
+PLAIT_INLINE void StoreReals(BitVector (&sums)[Rows][Vectors], const ProductEnd& end, const Panel& panel,
+                             int64_t row) {
+  const Matrix residual = end.residual;
+  const int64_t stride = end.y_stride;
+  float* y = static_cast<float*>(end.y) + row * stride + panel.column;
+  PLAIT_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    const float row_scale = RowScale(end, row + r);
+    PLAIT_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      Vector result = panel.affine[v].Times(row_scale)(SumToFloats(sums[r][v]));
+      if (residual.data != nullptr) {
+        result += Load(residual.data + (row + r) * residual.row_stride + panel.column + int64_t{v} * kWidth);
+      }
+      Store(y + r * stride + int64_t{v} * kWidth, result);
+    }
+  }
+}
+
 /// Takes `Rows` rows at a time from `row` on, and returns the first that is left.
 template <int Rows, int Vectors>
 PLAIT_KERNEL int64_t MultiplyRows(const IntegerBlock& block, const Factors& a, const Panel& panel,
                                   int64_t row) {
-  const bool is_plain = IsPlain(block.end) && block.a_type != IntegerType::kInt16;
+  const ProductEnd& end = block.end;
+  const bool has_bytes = block.a_type != IntegerType::kInt16;
+  const bool is_plain = has_bytes && IsPlain(end);
+  const bool has_plain_reals = has_bytes && end.kind == ResultKind::kReals &&
+                               panel.columns == int64_t{Vectors} * kWidth &&
+                               (end.residual.data == nullptr || end.residual.column_stride == 1);
   for (; row + Rows <= a.rows; row += Rows) {
     BitVector sums[Rows][Vectors];
     StartSums(sums, panel, a.terms, row);
@@ -257,7 +283,11 @@ PLAIT_KERNEL int64_t MultiplyRows(const IntegerBlock& block, const Factors& a, c
       Accumulate(sums, a.data + row * a.stride, a.stride, block.depth, panel.weights);
     }
     if (is_plain) {
-      StoreBytes(sums, block.end, panel, row);
+      StoreBytes(sums, end, panel, row);
+      continue;
+    }
+    if (has_plain_reals) {
+      StoreReals(sums, end, panel, row);
       continue;
     }
     BitVector tile[Rows][kTileVectors];

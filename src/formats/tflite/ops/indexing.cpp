@@ -13,7 +13,13 @@ Value Positions(Node& node, size_t index) {
   const Value indices = node.Indices(index);
   const std::optional<IntList> known = node.IntsOf(indices);
   const bool is_plain = known && std::ranges::all_of(*known, [](int64_t position) { return position >= 0; });
-  return is_plain ? indices : NeverFromEnd(node, indices);
+  if (is_plain) {
+    return indices;
+  }
+  // No size in a TFLite file passes 32 bits, so such indices need not be widened.
+  return node.ElementOf(indices) == DataType::kInt32
+             ? node.Op("Where", {IsNegative(node, indices), node.Like(INT32_MAX, indices), indices})
+             : NeverFromEnd(node, indices);
 }
 
 Values Gather(Node& node) {
