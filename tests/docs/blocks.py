@@ -10,8 +10,11 @@ ROOT = Path(__file__).resolve().parents[2]
 CHECKED = {"c", "cpp", "python"}
 # Any other language is an error, so that a block marked "c++" or "py", or not at all, is not passed over.
 UNCHECKED = {"cmake", "ini", "json", "meson", "sh", "text"}
-# Pages whose code another test runs, each with the folder of that test.
-ELSEWHERE = {"docs/remote.md": "tests/ray"}
+# Code that another test runs, by page and language.
+ELSEWHERE = {
+    ("docs/c.md", "c"): "tests/bindings/guide_test.c",
+    ("docs/remote.md", "python"): "tests/ray/test_examples.py",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +59,6 @@ def blocks_in(*languages):
     return [
         block
         for page in pages
-        if page not in ELSEWHERE
         for block in blocks_of(page, (ROOT / page).read_text())
-        if block.language in languages
+        if block.language in languages and (page, block.language) not in ELSEWHERE
     ]

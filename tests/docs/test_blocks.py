@@ -19,7 +19,5 @@ def test_a_block_that_would_be_passed_over_is_an_error(text):
 
 
 def test_pages_that_are_left_to_another_test_are_named_in_it():
-    for page, folder in ELSEWHERE.items():
-        if (ROOT / page).exists():
-            tests = [path.read_text() for path in (ROOT / folder).glob("*.py")]
-            assert any((ROOT / page).name in test for test in tests), f"nothing in {folder} reads {page}"
+    for (page, _), test in ELSEWHERE.items():
+        assert page in (ROOT / test).read_text()
