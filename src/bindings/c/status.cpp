@@ -1,7 +1,5 @@
 #include "bindings/c/status.hpp"
 
-#include <array>
-
 #include "bindings/c/parcel.hpp"
 
 namespace plait::c {
@@ -19,7 +17,7 @@ consteval ConstantError Constant(plait_status status, ErrorCode code, const char
 }
 
 // For when the heap has no room for a message.
-constexpr std::array kConstantErrors = {
+constexpr ConstantError kConstantErrors[] = {
     Constant(PLAIT_OK, ErrorCode::kOk, "ok"),
     Constant(PLAIT_MALFORMED_MODEL, ErrorCode::kMalformedModel, "malformed model"),
     Constant(PLAIT_UNSUPPORTED, ErrorCode::kUnsupported, "unsupported"),
