@@ -1,5 +1,6 @@
 project('plait', 'cpp',
   version: '0.1.0',
+  license: 'Apache-2.0',
   meson_version: '>=1.0.0',
   default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_staticpic=true'],
 )
@@ -24,56 +25,111 @@ internal_includes = include_directories('include', 'src', '.')
 
 # Each folder adds to these.
 library_sources = []
+cold_sources = []  # those that run only in a load, and on no weights, and so are built for size
 library_dependencies = [fmt, threads]
 library_parts = []  # static libraries that need compiler flags of their own
 
 # A unique symbol would keep the library loaded after dlclose.
 library_arguments = cxx.get_supported_arguments('-fno-gnu-unique')
+# Another project's debug build does not mean to run models a hundred times slower.
+optimization = get_option('optimization')
+optimization = meson.is_subproject() and optimization in ['0', 'g', 'plain'] ? '2' : optimization
+library_options = ['optimization=' + optimization]
 
 subdir('src')
 subdir('backends/ref')
-subdir('backends/cpu')
+if get_option('cpu')
+  subdir('backends/cpu')
+endif
 
-# The tests link to this, to reach what the shared library hides.
-plait_static = static_library('plait_internal', library_sources,
+library_parts += static_library('plait_cold', cold_sources,
+  include_directories: internal_includes,
+  dependencies: library_dependencies,
+  cpp_args: library_arguments,
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: optimization in ['2', '3'] ? 'optimization=s' : library_options,
+)
+plait_static = static_library('plait', library_sources,
   include_directories: internal_includes,
   dependencies: library_dependencies,
   link_whole: library_parts,
   cpp_args: library_arguments + ['-DPLAIT_VERSION="@0@"'.format(meson.project_version())],
   gnu_symbol_visibility: 'inlineshidden',
-)
-plait_internal = declare_dependency(
-  link_with: plait_static,
-  include_directories: internal_includes,
-  dependencies: [fmt, threads],
-  link_args: '-Wl,-z,now',
+  override_options: library_options,
+  pic: true,
+  install: not meson.is_subproject(),
 )
 
 # Symbols are bound at load, so that a real-time run never enters the dynamic linker.
+bind_now = ['-Wl,-z,now']
+# The C++ interface passes structs by value, so each minor version is a library of its own.
+version_parts = meson.project_version().split('.')
+soversion = version_parts[0] + '.' + version_parts[1]
 plait_shared = shared_library('plait',
   link_whole: plait_static,
   dependencies: threads,
-  link_args: ['-Wl,-z,now', '-Wl,--version-script=' + meson.current_source_dir() / 'src/exports.map'],
+  link_args: bind_now + ['-Wl,--gc-sections', '-Wl,--version-script=' + meson.current_source_dir() / 'src/exports.map'],
   link_depends: 'src/exports.map',
+  version: meson.project_version(),
+  soversion: soversion,
+  install: true,
 )
+
+# What links the static library in exports none of it, so several copies can live in one process.
+static_link_arguments = bind_now + ['-Wl,--exclude-libs,libplait.a']
 plait_dep = declare_dependency(link_with: plait_shared, include_directories: public_includes, dependencies: threads)
+plait_static_dep = declare_dependency(
+  link_with: plait_static,
+  include_directories: public_includes,
+  dependencies: threads,
+  link_args: static_link_arguments,
+)
+meson.override_dependency('plait', plait_dep)
+meson.override_dependency('plait-static', plait_static_dep)
+# For the tests, which reach what the shared library hides.
+plait_internal = declare_dependency(dependencies: [plait_static_dep, fmt], include_directories: internal_includes)
 
 subdir('backends/cuda')
 if has_cuda
   # Declared here so that it is built beside the library, which looks for it there.
-  cuda_plugin = shared_library('plait_cuda', kwargs: cuda_plugin_arguments)
+  cuda_plugin = shared_library('plait_cuda', kwargs: cuda_plugin_arguments, install: true)
 endif
 
-subdir('samples')
-# Declared here so that the command is built at the top of the build folder.
-runner = executable('plait', runner_sources, dependencies: [runner_io_dep, plait_dep], override_options: runner_options)
+# Meson has fs.relative_to() only from 1.3 on.
+relative_path = ['realpath', '--no-symlinks', '--canonicalize-missing', '--relative-to']
+libraries_folder = get_option('prefix') / get_option('libdir')
+has_runner = get_option('runner').disable_auto_if(meson.is_subproject()).allowed()
+if has_runner
+  subdir('samples/runner')
+  from_binaries_to_libraries = run_command(
+    relative_path, get_option('prefix') / get_option('bindir'), libraries_folder, check: true,
+  ).stdout().strip()
+  # Declared here so that the command is built at the top of the build folder.
+  runner = executable('plait', runner_sources,
+    dependencies: [runner_io_dep, plait_dep],
+    override_options: runner_options,
+    install: true,
+    install_rpath: '$ORIGIN' / from_binaries_to_libraries,
+  )
+endif
+
+if meson.is_subproject()
+  subdir_done()
+endif
+subdir('packaging')
 
 if get_option('python')
+  assert(has_runner, 'The Python package includes the runner.')
   subdir('src/bindings/python')
   subdir('python/plait')
 endif
 
-subdir('bench')
+if has_runner
+  subdir('samples')
+  subdir('bench')
+endif
 if get_option('tests')
+  assert(has_runner and get_option('cpu') and get_option('onnx') and get_option('tflite'),
+    'The tests need the runner, the cpu backend and both importers.')
   subdir('tests')
 endif

@@ -23,8 +23,11 @@ subdir('plan')
 subdir('runtime')
 subdir('backends')
 subdir('samples')
+subdir('bindings')
+subdir('install')
 if get_option('python')
   subdir('python')
+  subdir('docs')
 endif
 
 list_operators = executable('list_operators', '../tools/list_operators.cpp', tflite_schema,

@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 build_packages=(g++ meson ninja-build pkgconf libfmt-dev libflatbuffers-dev flatbuffers-compiler
   libprotozero-dev libxxhash-dev libstb-dev libcli11-dev nlohmann-json3-dev)
-test_packages=("${build_packages[@]}" catch2 python3-dev python3-venv clang-14 clang-tools-14)
+test_packages=("${build_packages[@]}" catch2 cmake python3-dev python3-venv clang-14 clang-tools-14)
 cache=${PLAIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/plait}
 
 # The tests and the benchmarks run ONNX Runtime, which would otherwise report its use.
@@ -89,11 +89,15 @@ require_cusparselt() {
   cusparselt=$(echo "$cache"/cusparselt-venv/lib/python3*/site-packages/nvidia/cusparselt)
 }
 
-# configure_tests -DOPTION=VALUE...: sets `build` up with the tests and the Python package.
-configure_tests() {
+require_test_tools() {
   require_packages "${test_packages[@]}"
   # onnx holds the standard's node tests, and it, ONNX Runtime and LiteRT are the oracles.
   require_venv "$cache/test-venv" nanobind==3.1.0 numpy==2.4.6 ml_dtypes==0.7.0 onnx==1.22.0 onnxruntime==1.32.0 \
     ai-edge-litert==2.4.1 pillow==13.0.0 pytest==9.2.0 scipy==1.17.1
+}
+
+# configure_tests -DOPTION=VALUE...: sets `build` up with the tests and the Python package.
+configure_tests() {
+  require_test_tools
   configure build -Dtests=true -Dpython=true -Dinterpreter="$cache/test-venv/bin/python" "$@"
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <plait/custom_operator.hpp>
+
 #include "backends/cpu/cost_model.hpp"
 #include "backends/cpu/kernels/integer_table.hpp"
 #include "backends/cpu/workload.hpp"
@@ -70,6 +72,9 @@ class Backend final : public IBackend {
   }
 
   std::unique_ptr<IWorkload> CreateWorkload(const NodeInfo& node, ILoadContext& context) const override {
+    if (node.custom != nullptr) {
+      return node.custom->cpu ? node.custom->cpu(node, context) : nullptr;
+    }
     const Offer offer{node, context, kernels_};
     const DataType type = node.outputs[0].element;
     std::unique_ptr<IWorkload> workload =

@@ -85,6 +85,13 @@ class Backend final : public IBackend, private ITarget {
     }
   }
 
+  LoadedKernel Build(const PtxKernel& kernel) const override {
+    const SharedImage cubin =
+        toolchain_.Assemble({.capability = capability_, .bytes = kernel.ptx}, capability_);
+    const CurrentContext current = device_->Enter();
+    return {kernels_.Get(*cubin, kernel.entry), kernel.threads};
+  }
+
   Settings settings_;
   std::shared_ptr<const Device> device_;
   Capability capability_;

@@ -70,6 +70,9 @@ class Precompiler final : public IBackend, private ITarget, private ISparseLibra
     return {};
   }
 
+  /// Where it runs, the driver can assemble it.
+  LoadedKernel Build(const PtxKernel& /*kernel*/) const override { return {}; }
+
   Settings settings_;
   BackendId id_;
   Toolchain toolchain_;

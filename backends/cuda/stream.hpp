@@ -77,6 +77,8 @@ class Stream {
     Launch(kernel, std::min((items + kernel.threads - 1) / kernel.threads, kMostBlocks), params);
   }
 
+  virtual void LaunchKernel(const LoadedKernel& kernel, int64_t blocks, const void* params, size_t bytes) = 0;
+
   /// For the workload that is being queued.
   virtual kernel::FaultSink Faults() const = 0;
   /// False if cuBLASLt has no algorithm for it.
@@ -91,9 +93,6 @@ class Stream {
 
  protected:
   ~Stream() = default;
-
- private:
-  virtual void LaunchKernel(const LoadedKernel& kernel, int64_t blocks, const void* params, size_t bytes) = 0;
 };
 
 }  // namespace plait::cuda

@@ -28,6 +28,9 @@ void Workload::Run(const WorkingMemDescriptor& tensors, const ExecutionData& dat
 }
 
 std::unique_ptr<IWorkload> CreateWorkload(const Offer& offer) {
+  if (offer.node.custom != nullptr) {
+    return CreateCustom(offer);
+  }
   const auto is_plain = [](const Operand& input) {
     return input.type == nullptr || HasWholeBytes(*input.type);
   };

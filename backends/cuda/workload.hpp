@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include <plait/backend.hpp>
+#include <plait/custom_operator.hpp>
 
 #include "backends/cuda/kernels/activation.hpp"
 #include "backends/cuda/kernels/window.hpp"
@@ -32,6 +32,7 @@ struct Recipe {
 class ITarget {
  public:
   virtual LoadedKernel Build(const Recipe& recipe) const = 0;
+  virtual LoadedKernel Build(const PtxKernel& kernel) const = 0;
   /// Whether cuBLASLt's ReLU gives NaN for NaN, which its manual leaves open.
   virtual bool ReluKeepsNan(const ProductTypes& types) const = 0;
   /// Loads cuSPARSE if need be. Null if it is missing. It lasts as long as its backend.
@@ -77,6 +78,8 @@ class Workload : public IWorkload {
 /// Null if none of the functions below takes the node.
 std::unique_ptr<IWorkload> CreateWorkload(const Offer& offer);
 std::unique_ptr<IWorkload> CreateCopy(const ITarget& target);
+/// For a node of an application's operator. Null if that has no kernel for it.
+std::unique_ptr<IWorkload> CreateCustom(const Offer& offer);
 
 // Each returns null for a node that it does not take. None is offered four-bit tensors.
 std::unique_ptr<IWorkload> CreateElementwise(const Offer& offer);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <plait/custom_operator.hpp>
+
 #include "backends/ref/formula.hpp"
 #include "backends/ref/kernel.hpp"
 #include "core/strides.hpp"
@@ -46,7 +48,10 @@ class Backend final : public IBackend {
   BackendId Id() const override { return "ref"; }
   std::string Description() const override { return "plain and slow, for checking"; }
 
-  std::unique_ptr<IWorkload> CreateWorkload(const NodeInfo& node, ILoadContext& /*context*/) const override {
+  std::unique_ptr<IWorkload> CreateWorkload(const NodeInfo& node, ILoadContext& context) const override {
+    if (node.custom != nullptr) {
+      return node.custom->cpu ? node.custom->cpu(node, context) : nullptr;
+    }
     if (node.op == "Formula") {
       return CreateFormula(node);
     }

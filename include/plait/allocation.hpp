@@ -42,30 +42,30 @@ struct AllocationInfo {
 /// An output of a step of a chain. A sparse one stands for its four parts.
 struct StepOutput {
   size_t step = 0;
-  std::string name;  ///< It may be empty if the step has one output.
+  std::string name{};  ///< It may be empty if the step has one output.
 };
 
 /// One input of a run: an allocation, a tensor on the host that is read where it is, or an earlier step's
 /// output. A tuple without a name stands for its elements, by position, and one with the name of a sparse
 /// input for that input's parts.
 struct Argument {
-  std::string name;  ///< Empty to match by position.
+  std::string name{};  ///< Empty to match by position.
   std::variant<AllocationRef, TensorView, StepOutput> source;
 };
 
 struct ChainStep {
   NetworkId network{};
-  std::vector<Argument> inputs;
+  std::vector<Argument> inputs{};
 };
 
 /// Runs that feed each other. What one passes on stays on its backend, and goes after its last use.
 struct Chain {
-  std::vector<ChainStep> steps;
-  std::vector<StepOutput> results;  ///< If empty, all outputs of the last step.
+  std::vector<ChainStep> steps{};
+  std::vector<StepOutput> results{};  ///< If empty, all outputs of the last step.
 };
 
 struct ExecuteOptions {
-  RunOptions run;
+  RunOptions run{};
   /// Releases every id among the inputs, and lets results take over memory that no other id shares. A call
   /// that ends before its first workload releases none, and nor does one that fails with
   /// ErrorCode::kBudgetBusy or kNeverFits. Any other releases all, whether it succeeds or not.

@@ -22,6 +22,7 @@
 namespace plait {
 
 class IContext;
+struct CustomOperator;
 
 /// One input of a node, at load.
 struct Operand {
@@ -36,6 +37,8 @@ struct NodeInfo {
   const Attributes& attributes;
   std::span<const Operand> inputs;
   std::span<const ValueType> outputs;
+  /// Set for an application's operator, whose `op` is "custom:" and its name.
+  const CustomOperator* custom = nullptr;
 
   bool HasInput(size_t index) const { return index < inputs.size() && inputs[index].type != nullptr; }
 };
@@ -199,8 +202,8 @@ class PLAIT_API IBackend {
 
 /// What a runtime passes on of its RuntimeOptions.
 struct PluginSettings {
-  std::filesystem::path cache_folder;
-  std::map<std::string, std::string> options;  ///< Without the plug-in's name before each key.
+  std::filesystem::path cache_folder{};
+  std::map<std::string, std::string> options{};  ///< Without the plug-in's name before each key.
 };
 
 /// Raised with each change to the types in this header and those that it includes.

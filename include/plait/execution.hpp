@@ -37,8 +37,8 @@ using Strides = Shape;
 /// workload's backend.
 struct PLAIT_API PlannedTensor {
   DataType type = DataType::kFloat32;
-  Shape shape;
-  Strides strides;
+  Shape shape{};
+  Strides strides{};
   void* data = nullptr;
 
   static PlannedTensor Dense(DataType type, const Shape& shape, void* data = nullptr);
@@ -53,8 +53,8 @@ struct PLAIT_API PlannedTensor {
 
 /// The tensors of one workload. An optional input that was left out is null, or past the end.
 struct WorkingMemDescriptor {
-  std::span<const PlannedTensor* const> inputs;
-  std::span<const PlannedTensor* const> outputs;
+  std::span<const PlannedTensor* const> inputs{};
+  std::span<const PlannedTensor* const> outputs{};
 
   bool HasInput(size_t index) const { return index < inputs.size() && inputs[index] != nullptr; }
   const PlannedTensor& Input(size_t index) const { return *inputs[index]; }
@@ -63,10 +63,10 @@ struct WorkingMemDescriptor {
 
 /// What a workload keeps in a handle for one set of shapes.
 struct ExecutionData {
-  std::string_view kernel;      ///< The kernel chosen, in memory that lasts as long as the workload.
-  size_t scratch_bytes = 0;     ///< Asked for by the workload, and counted in the handle's size.
-  void* scratch = nullptr;      ///< Set by the runtime: 64-byte aligned, with undefined contents at each run.
-  std::shared_ptr<void> state;  ///< Whatever the workload worked out for these shapes.
+  std::string_view kernel{};  ///< The kernel chosen, in memory that lasts as long as the workload.
+  size_t scratch_bytes = 0;   ///< Asked for by the workload, and counted in the handle's size.
+  void* scratch = nullptr;    ///< Set by the runtime: 64-byte aligned, with undefined contents at each run.
+  std::shared_ptr<void> state{};  ///< Whatever the workload worked out for these shapes.
   size_t state_bytes = 0;
 
   template <class T>
@@ -96,10 +96,10 @@ class PLAIT_API IProfiler {
 /// wait for memory.
 struct RunOptions {
   Clock::time_point deadline = Clock::time_point::max();
-  std::stop_token stop;
+  std::stop_token stop{};
   IProfiler* profiler = nullptr;
   /// In place of RuntimeOptions::memory_timeout. Zero fails at once where a budget has no room.
-  std::optional<Clock::duration> memory_timeout;
+  std::optional<Clock::duration> memory_timeout{};
 };
 
 /// The application's threads, lent to the workloads of a run. Several runs may call it at once.

@@ -70,6 +70,10 @@ class PLAIT_API GraphBuilder {
   Values Node(std::string_view op, const Values& inputs, const Attributes& attributes = {},
               std::string name = {});
 
+  /// The same for an operator of the application's.
+  Values Node(const std::shared_ptr<const CustomOperator>& op, const Values& inputs,
+              const Attributes& attributes = {}, std::string name = {});
+
   /// Each branch is called once, builds a nested graph on this builder and returns its results.
   /// It may use any value of the graphs around it; its own values are not valid outside it.
   using Branch = std::function<Values()>;

@@ -12,7 +12,10 @@
 
 namespace plait {
 
+struct CustomOperator;  // In custom_operator.hpp.
 struct ModelData;
+
+using CustomOperators = std::vector<std::shared_ptr<const CustomOperator>>;
 
 /// How Model::CompressWeights() stores floats.
 enum class WeightFormat {
@@ -35,10 +38,11 @@ class PLAIT_API Model {
 
   /// Reads a `.plait`, ONNX or TFLite file, known by its content. The model does not need the file
   /// afterwards. `signature` picks one of a TFLite model's several entry points, by default the first.
-  static Model Read(const std::filesystem::path& path, std::string_view signature = {});
+  static Model Read(const std::filesystem::path& path, std::string_view signature = {},
+                    const CustomOperators& custom_operators = {});
   /// The same from memory, which is copied. ONNX external data is looked for in `data_folder`, if given.
   static Model Read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder = {},
-                    std::string_view signature = {});
+                    std::string_view signature = {}, const CustomOperators& custom_operators = {});
 
   std::vector<TensorInfo> Inputs() const;
   std::vector<TensorInfo> Outputs() const;

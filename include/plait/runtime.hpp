@@ -28,24 +28,26 @@ PLAIT_API std::string_view Version() noexcept;
 
 struct RuntimeOptions {
   /// Told, on the loading thread, of backends passed over, of fallbacks and of graphs asked for.
-  std::function<void(std::string_view message)> diagnostics;
+  std::function<void(std::string_view message)> diagnostics{};
   /// Where `cuda` keeps the kernels that it compiles and finds those that were precompiled, and where
   /// LoadOptions::cache_weights keeps its files.
-  std::filesystem::path cache_folder;
+  std::filesystem::path cache_folder{};
   /// The highest instruction set for `cpu`: "avx512vnni", "avx512", "avxvnni", "avx2", "neondot" or
   /// "portable". If empty, the environment variable PLAIT_ISA decides, and without that the processor.
-  std::string isa;
-  std::shared_ptr<Allocator> allocator;
+  std::string isa{};
+  std::shared_ptr<Allocator> allocator{};
   /// Backends beside "cpu", "ref" and the plug-ins.
-  std::vector<std::shared_ptr<const IBackend>> backends;
+  std::vector<std::shared_ptr<const IBackend>> backends{};
+  /// For the files and bytes that it loads. They go before an importer's own of the same names.
+  CustomOperators custom_operators{};
   /// Where to look for plug-ins, before the folder of the library itself.
-  std::vector<std::filesystem::path> plugin_folders;
+  std::vector<std::filesystem::path> plugin_folders{};
   /// Such as {"cuda.toolkit", "/opt/cuda"}. docs/cuda.md has the list.
-  std::map<std::string, std::string> plugin_options;
+  std::map<std::string, std::string> plugin_options{};
 
   /// The most bytes that each backend's memory may hold: all that MemoryStatistics counts. The backends that
   /// work in the host's memory share one budget, which any of them may name.
-  std::map<BackendId, size_t> budgets;
+  std::map<BackendId, size_t> budgets{};
   /// How long a call waits for room in a budget before it fails with ErrorCode::kBudgetBusy.
   /// Clock::duration::max() waits for ever.
   Clock::duration memory_timeout = std::chrono::minutes(1);
@@ -67,26 +69,26 @@ struct LoadOptions {
   bool cache_weights = false;
 
   /// The entry point of a TFLite model that has several. By default its first.
-  std::string signature;
+  std::string signature{};
 
   /// Sizes that will never change, which lets more be worked out at load. kDynamic leaves one as it is.
-  InputShapes fixed_shapes;
+  InputShapes fixed_shapes{};
   /// Bounds: a larger input is refused, and Allocate() reserves for these. kDynamic leaves one unbounded.
-  InputShapes max_shapes;
+  InputShapes max_shapes{};
 
   /// Names from PassNames(), or "all".
-  std::vector<std::string> disabled_passes;
+  std::vector<std::string> disabled_passes{};
   /// Names from PassNames(), or "all". The graph after each goes to the diagnostics callback.
-  std::vector<std::string> print_after;
+  std::vector<std::string> print_after{};
 
   /// How many threads share each workload, the caller's included: at most UsableCpus(), and 0 for that many.
   /// The others come from the runtime's one pool.
   size_t threads = 1;
   /// The application's threads instead. It says how many, so `threads` stays 1.
-  std::shared_ptr<IExecutor> executor;
+  std::shared_ptr<IExecutor> executor{};
 
   /// In place of RuntimeOptions::memory_timeout.
-  std::optional<Clock::duration> memory_timeout;
+  std::optional<Clock::duration> memory_timeout{};
 };
 
 /// The processors in this thread's affinity mask, or fewer if the process's control group has a quota.

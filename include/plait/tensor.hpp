@@ -35,7 +35,12 @@ enum class DataType : uint8_t {
   kUInt4,
 };
 
-PLAIT_API size_t BitsOf(DataType type) noexcept;
+/// 0 for a number that is no DataType.
+constexpr size_t BitsOf(DataType type) noexcept {
+  constexpr uint8_t kBits[] = {32, 64, 16, 16, 8, 8, 16, 32, 64, 8, 16, 32, 64, 4, 4};
+  return static_cast<size_t>(type) < sizeof(kBits) ? kBits[static_cast<size_t>(type)] : 0;
+}
+
 /// "f32", "i64", "bool" and so on.
 PLAIT_API std::string_view ToString(DataType type) noexcept;
 
@@ -95,9 +100,9 @@ PLAIT_API size_t ByteSize(DataType type, const Shape& shape);
 
 /// A dense row-major tensor that somebody else owns, aligned to its element size.
 struct TensorView {
-  std::string_view name;  ///< Empty to match a network's input by position.
+  std::string_view name{};  ///< Empty to match a network's input by position.
   DataType type = DataType::kFloat32;
-  Shape shape;
+  Shape shape{};
   const void* data = nullptr;
   size_t byte_size = 0;
   /// The backend in whose memory it lies, such as "cuda"; empty for the host's. Only the inputs of a run may
@@ -113,11 +118,11 @@ struct TensorView {
 
 /// The caller's memory for one result. It may be larger than needed, and overlaps no other tensor of the run.
 struct OutputBuffer {
-  std::string_view name;  ///< Empty to match a network's output by position.
+  std::string_view name{};  ///< Empty to match a network's output by position.
   DataType type = DataType::kFloat32;
   void* data = nullptr;
   size_t byte_size = 0;
-  Shape shape;                ///< Written by the run.
+  Shape shape{};              ///< Written by the run.
   std::string_view device{};  ///< As in TensorView.
 
   template <std::ranges::contiguous_range Range>

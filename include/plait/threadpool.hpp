@@ -48,18 +48,18 @@ struct Request {
   /// Runs on this handle instead, with its state. The requests for one handle run one at a time, in the order
   /// in which they were scheduled.
   IWorkingMemHandle* handle = nullptr;
-  std::vector<TensorView> inputs;
-  std::span<OutputBuffer> outputs;  ///< If empty, the answer owns the outputs.
+  std::vector<TensorView> inputs{};
+  std::span<OutputBuffer> outputs{};  ///< If empty, the answer owns the outputs.
 
   /// Instead of all the above, as IRuntime::ExecuteChain(). Schedule() looks its allocations up.
-  std::optional<Chain> chain;
+  std::optional<Chain> chain{};
   bool release_inputs = false;  ///< For the chain.
 
   Priority priority = Priority::kMedium;
   /// Requests of the same pool that must be done first. It holds no thread until then, and is cancelled if
   /// one of them fails.
-  std::vector<Token> after;
-  RunOptions options;  ///< The deadline and the stop token hold in the queue too.
+  std::vector<Token> after{};
+  RunOptions options{};  ///< The deadline and the stop token hold in the queue too.
 };
 
 struct Answer {

@@ -41,7 +41,7 @@ using Dims = std::vector<Dim>;
 /// What is known of a value at load.
 struct PLAIT_API ValueType {
   DataType element = DataType::kFloat32;
-  std::optional<Dims> dims;  ///< Empty where even the rank is unknown.
+  std::optional<Dims> dims{};  ///< Empty where even the rank is unknown.
 
   static ValueType Of(DataType element, const Shape& shape);
   /// The shape, if every size is known.
@@ -89,8 +89,8 @@ enum class SparseFormat : uint8_t {
 
 /// What the integers of a tensor stand for: (integer - zero point) * scale.
 struct Quantization {
-  std::vector<float> scales;         ///< One for the whole tensor, or one for each position along `axis`.
-  std::vector<int64_t> zero_points;  ///< As many.
+  std::vector<float> scales{};         ///< One for the whole tensor, or one for each position along `axis`.
+  std::vector<int64_t> zero_points{};  ///< As many.
   int64_t axis = 0;
 
   bool operator==(const Quantization&) const = default;

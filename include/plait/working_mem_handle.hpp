@@ -17,8 +17,8 @@ namespace plait {
 enum class NetworkId : uint64_t {};
 
 struct InputShape {
-  std::string name;  ///< Empty to match by position.
-  Shape shape;       ///< For a sparse matrix: rows, columns and entries.
+  std::string name{};  ///< Empty to match by position.
+  Shape shape{};       ///< For a sparse matrix: rows, columns and entries.
 };
 
 /// An input that is left out takes its fixed or largest shape, or else that of its state. It is an error if
@@ -69,10 +69,10 @@ struct PlannedBlock {
 
 /// An output that is an input of the handle's next run.
 struct StateBinding {
-  std::string output;
-  std::string input;
-  std::optional<Shape> shape;       ///< Of the zeros that it starts from, unless the input fixes that.
-  std::optional<TensorView> value;  ///< What it starts from instead. It is copied.
+  std::string output{};
+  std::string input{};
+  std::optional<Shape> shape{};       ///< Of the zeros that it starts from, unless the input fixes that.
+  std::optional<TensorView> value{};  ///< What it starts from instead. It is copied.
 };
 
 /// A copy that the plan makes for a workload: between memory spaces, or within one to make a view dense.

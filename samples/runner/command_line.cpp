@@ -69,6 +69,9 @@ void AddPluginOptions(CLI::App& command, Options& options) {
                                                      "Such as cuda.toolkit=/opt/cuda or cuda.graphs=off")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  command.add_option("--plugin-folder", options.plugin_folders, "Look for plug-ins here too")
+      ->check(CLI::ExistingDirectory)
+      ->allow_extra_args(false);
 }
 
 /// An option that takes one of these names.

@@ -1,6 +1,7 @@
 # Nothing here is hot, and CLI11 and the JSON library take minutes to optimise.
 runner_options = ['optimization=0']
-runner_dependencies = [declare_dependency(include_directories: public_includes), threads, dependency('fmt'), dependency('stb')]
+stb_headers = dependency('stb', include_type: 'system').partial_dependency(compile_args: true, includes: true)
+runner_dependencies = [declare_dependency(include_directories: public_includes), threads, fmt, stb_headers]
 
 # All that reads and writes files, apart so that the tests can link to it.
 runner_io = static_library('runner_io',
@@ -16,6 +17,7 @@ runner_io = static_library('runner_io',
   'picture_input.cpp',
   'plan_drawing.cpp',
   'quantization.cpp',
+  'stb_image.cpp',
   'text.cpp',
   dependencies: runner_dependencies,
 )

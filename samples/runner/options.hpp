@@ -30,6 +30,7 @@ struct InputOptions {
 struct Options {
   std::string model;
   std::string cache_folder;
+  std::vector<std::filesystem::path> plugin_folders;
   std::map<std::string, std::string> plugin_options;
   LoadOptions load;
   InputOptions input;

@@ -9,7 +9,9 @@
 namespace plait::runner {
 
 std::unique_ptr<IRuntime> CreateRuntime(const Options& options, const Notify& notify) {
-  RuntimeOptions settings{.cache_folder = options.cache_folder, .plugin_options = options.plugin_options};
+  RuntimeOptions settings{.cache_folder = options.cache_folder,
+                          .plugin_folders = options.plugin_folders,
+                          .plugin_options = options.plugin_options};
   if (notify) {
     settings.diagnostics = [notify](std::string_view note) { notify(std::string(note)); };
   }

@@ -14,31 +14,9 @@
 namespace plait {
 namespace {
 
-struct TypeTraits {
-  std::string_view name;
-  size_t bits;
-};
-
-constexpr auto kTypes = std::to_array<TypeTraits>({{"f32", 32},
-                                                   {"f64", 64},
-                                                   {"f16", 16},
-                                                   {"bf16", 16},
-                                                   {"bool", 8},
-                                                   {"i8", 8},
-                                                   {"i16", 16},
-                                                   {"i32", 32},
-                                                   {"i64", 64},
-                                                   {"u8", 8},
-                                                   {"u16", 16},
-                                                   {"u32", 32},
-                                                   {"u64", 64},
-                                                   {"i4", 4},
-                                                   {"u4", 4}});
-static_assert(kTypes.size() == static_cast<size_t>(kLastDataType) + 1);
-
-TypeTraits TraitsOf(DataType type) {
-  return type <= kLastDataType ? kTypes[static_cast<size_t>(type)] : TypeTraits{"invalid", 0};
-}
+constexpr auto kTypeNames = std::to_array<std::string_view>(
+    {"f32", "f64", "f16", "bf16", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "i4", "u4"});
+static_assert(kTypeNames.size() == static_cast<size_t>(kLastDataType) + 1 && BitsOf(kLastDataType) > 0);
 
 void CheckRank(size_t rank) {
   if (rank > kMaxRank) {
@@ -56,12 +34,8 @@ void FailOverflow() {
   Fail(ErrorCode::kInvalidArgument, "a size does not fit in 64 bits");
 }
 
-size_t BitsOf(DataType type) noexcept {
-  return TraitsOf(type).bits;
-}
-
 std::string_view ToString(DataType type) noexcept {
-  return TraitsOf(type).name;
+  return type <= kLastDataType ? kTypeNames[static_cast<size_t>(type)] : "invalid";
 }
 
 Shape::Shape(std::span<const int64_t> sizes) : rank_(sizes.size()) {

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "core/fail.hpp"
+#include "formats/import.hpp"
 #include "formats/native/container.hpp"
-#include "formats/onnx/proto.hpp"
 
 namespace plait {
 namespace {

@@ -1,19 +1,16 @@
-flatc = find_program('flatc', native: true)
-foreach name : ['plait', 'tflite']
-  set_variable(name + '_schema', custom_target(name + '_schema',
-    input: meson.project_source_root() / 'schemas' / name + '.fbs',
-    output: name + '_generated.h',
-    command: [flatc, '--cpp', '--scoped-enums', '-o', '@OUTDIR@', '@INPUT@'],
-  ))
-endforeach
-
-# Both are used through their headers alone, so the library links to neither.
-cxx.has_header('protozero/pbf_reader.hpp', required: true)
+# It is used through its headers alone, so the library does not link to it.
 format_dependencies = [dependency('flatbuffers').partial_dependency(includes: true)]
 library_dependencies += format_dependencies
+compile_schema = [find_program('flatc', native: true), '--cpp', '--scoped-enums', '-o', '@OUTDIR@', '@INPUT@']
 
-library_sources += [plait_schema, tflite_schema]
+plait_schema = custom_target(input: '../../schemas/plait.fbs', output: 'plait_generated.h', command: compile_schema)
+library_sources += plait_schema
+cold_sources += plait_schema
 library_sources += files(
+  'native/container.cpp',
+  'native/masked.cpp',
+)
+cold_sources += files(
   'compose/emitter.cpp',
   'compose/formulas.cpp',
   'compose/refusals.cpp',
@@ -21,78 +18,10 @@ library_sources += files(
   'compose/unique.cpp',
   'detect.cpp',
   'model_io.cpp',
-  'native/container.cpp',
-  'native/masked.cpp',
   'native/reader.cpp',
   'native/writer.cpp',
-  'onnx/external_data.cpp',
-  'onnx/functions.cpp',
-  'onnx/importer.cpp',
-  'onnx/node.cpp',
-  'onnx/operand.cpp',
-  'onnx/ops/algebra.cpp',
-  'onnx/ops/attention.cpp',
-  'onnx/ops/control.cpp',
-  'onnx/ops/convolution.cpp',
-  'onnx/ops/elementwise.cpp',
-  'onnx/ops/formulas.cpp',
-  'onnx/ops/indexing.cpp',
-  'onnx/ops/linear_attention.cpp',
-  'onnx/ops/loop.cpp',
-  'onnx/ops/losses.cpp',
-  'onnx/ops/microsoft/attention.cpp',
-  'onnx/ops/microsoft/families.cpp',
-  'onnx/ops/microsoft/fused.cpp',
-  'onnx/ops/microsoft/group_query_attention.cpp',
-  'onnx/ops/microsoft/quantized.cpp',
-  'onnx/ops/microsoft/weight_only.cpp',
-  'onnx/ops/movement.cpp',
-  'onnx/ops/normalization.cpp',
-  'onnx/ops/pools.cpp',
-  'onnx/ops/products.cpp',
-  'onnx/ops/quantization.cpp',
-  'onnx/ops/recurrent.cpp',
-  'onnx/ops/reductions.cpp',
-  'onnx/ops/sampling.cpp',
-  'onnx/ops/sequences.cpp',
-  'onnx/ops/shapes.cpp',
-  'onnx/ops/signal.cpp',
-  'onnx/ops/sparse_products.cpp',
-  'onnx/ops/split.cpp',
-  'onnx/ops/trigonometry.cpp',
-  'onnx/ops/window.cpp',
-  'onnx/order.cpp',
-  'onnx/port_quantization.cpp',
-  'onnx/proto.cpp',
-  'onnx/registry.cpp',
-  'onnx/tensor.cpp',
   'state_file.cpp',
-  'tflite/custom_options.cpp',
-  'tflite/file.cpp',
-  'tflite/importer.cpp',
-  'tflite/node.cpp',
-  'tflite/ops/activations.cpp',
-  'tflite/ops/arithmetic.cpp',
-  'tflite/ops/control.cpp',
-  'tflite/ops/detection.cpp',
-  'tflite/ops/fixed_point.cpp',
-  'tflite/ops/indexing.cpp',
-  'tflite/ops/integer_lstm.cpp',
-  'tflite/ops/lstm.cpp',
-  'tflite/ops/mediapipe.cpp',
-  'tflite/ops/movement.cpp',
-  'tflite/ops/products.cpp',
-  'tflite/ops/recurrent.cpp',
-  'tflite/ops/reductions.cpp',
-  'tflite/ops/rnn.cpp',
-  'tflite/ops/shapes.cpp',
-  'tflite/ops/signal.cpp',
-  'tflite/ops/slices.cpp',
-  'tflite/ops/spatial.cpp',
-  'tflite/ops/suppression.cpp',
-  'tflite/ops/windows.cpp',
-  'tflite/registry.cpp',
-  'tflite/sparse.cpp',
-  'tflite/tensor.cpp',
-  'tflite/variables.cpp',
 )
+
+subdir('onnx')
+subdir('tflite')

@@ -8,8 +8,7 @@
 #include "formats/native/container.hpp"
 #include "formats/native/reader.hpp"
 #include "formats/native/writer.hpp"
-#include "formats/onnx/importer.hpp"
-#include "formats/tflite/importer.hpp"
+#include "graph/custom.hpp"
 #include "os/file.hpp"
 
 namespace plait {
@@ -20,7 +19,7 @@ template <class Read>
 Model ReadNamed(const std::string& name, const Read& read) {
   try {
     return read();
-  } catch (const tflite::UnknownSignature& error) {
+  } catch (const UnknownSignature& error) {
     Rethrow(error, name);
   } catch (const Error& error) {
     // Shapes and the builder blame their caller for a bad argument, and here all arguments come from the
@@ -34,56 +33,54 @@ Model ReadNamed(const std::string& name, const Read& read) {
   }
 }
 
-Model Parse(const std::string& name, const SharedBytes& bytes, const std::filesystem::path& data_folder,
-            const ByteSource& source, std::string_view signature) {
+Model Parse(const std::string& name, const SharedBytes& bytes, const ReadSettings& settings) {
   const FileFormat format = DetectFormat(bytes.Span());
   if (format == FileFormat::kTflite) {
-    return tflite::Import(name, bytes, signature, source);
+    return tflite::Import(name, bytes, settings);
   }
-  if (!signature.empty()) {
-    throw tflite::UnknownSignature(
-        Format("there is no signature {}; only TFLite files have signatures", Quote(signature)));
+  if (!settings.signature.empty()) {
+    throw UnknownSignature(
+        Format("there is no signature {}; only TFLite files have signatures", Quote(settings.signature)));
   }
-  return format == FileFormat::kPlait ? native::Read(name, bytes, source)
-                                      : onnx::Import(name, bytes, data_folder, source);
+  return (format == FileFormat::kPlait ? native::Read : onnx::Import)(name, bytes, settings);
 }
 
 }  // namespace
 
-Model ReadModel(const std::filesystem::path& path, const ByteSource& source, std::string_view signature) {
+Model ReadModel(const std::filesystem::path& path, ReadSettings settings) {
   return ReadNamed(path.string(), [&] {
     const os::InputFile file(path);
-    return Parse(path.string(), file.Read(0, file.Size(), source),
-                 path.has_parent_path() ? path.parent_path() : ".", source, signature);
+    settings.data_folder = path.has_parent_path() ? path.parent_path() : ".";
+    return Parse(path.string(), file.Read(0, file.Size(), settings.source), settings);
   });
 }
 
-Model ReadModel(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                const ByteSource& source, std::string_view signature) {
+Model ReadModel(std::span<const std::byte> bytes, const ReadSettings& settings) {
   const std::string name = "model in memory";
-  return ReadNamed(
-      name, [&] { return Parse(name, SharedBytes::CopyOf(bytes, source), data_folder, source, signature); });
+  return ReadNamed(name, [&] { return Parse(name, SharedBytes::CopyOf(bytes, settings.source), settings); });
 }
 
-MappedModel MapModel(const std::filesystem::path& path, const ByteSource& source,
-                     std::string_view signature) {
+MappedModel MapModel(const std::filesystem::path& path, const ReadSettings& settings) {
   const SharedBytes file = os::InputFile(path).Map();
   const Model model = ReadNamed(path.string(), [&] {
     if (DetectFormat(file.Span()) != FileFormat::kPlait) {
       Fail(ErrorCode::kUnsupported, "only the weights of a .plait file can be cached, so convert it first");
     }
-    return Parse(path.string(), file, {}, source, signature);
+    return Parse(path.string(), file, settings);
   });
   return {model, reinterpret_cast<const native::Header*>(file.data.get())->digest};
 }
 
-Model Model::Read(const std::filesystem::path& path, std::string_view signature) {
-  return ReadModel(path, AllocateBytes, signature);
+Model Model::Read(const std::filesystem::path& path, std::string_view signature,
+                  const CustomOperators& custom_operators) {
+  CheckCustomOperators(custom_operators);
+  return ReadModel(path, {.signature = signature, .custom_operators = custom_operators});
 }
 
 Model Model::Read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                  std::string_view signature) {
-  return ReadModel(bytes, data_folder, AllocateBytes, signature);
+                  std::string_view signature, const CustomOperators& custom_operators) {
+  CheckCustomOperators(custom_operators);
+  return ReadModel(bytes, {AllocateBytes, signature, data_folder, custom_operators});
 }
 
 void Model::Write(const std::filesystem::path& path) const {

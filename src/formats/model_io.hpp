@@ -1,22 +1,20 @@
-/// Model::Read(), with the memory for the file and the weights from `source`.
+/// Model::Read(), with all its settings.
 #pragma once
 
 #include <cstddef>
 #include <filesystem>
 #include <span>
-#include <string_view>
 
 #include <plait/model.hpp>
 
-#include "core/bytes.hpp"
 #include "core/digest.hpp"
+#include "formats/import.hpp"
 
 namespace plait {
 
-// The model keeps what it got from `source`, but not `source` itself.
-Model ReadModel(const std::filesystem::path& path, const ByteSource& source, std::string_view signature = {});
-Model ReadModel(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                const ByteSource& source, std::string_view signature = {});
+// The model keeps the memory that it got from their source, but not the source itself.
+Model ReadModel(const std::filesystem::path& path, ReadSettings settings);
+Model ReadModel(std::span<const std::byte> bytes, const ReadSettings& settings);
 
 struct MappedModel {
   Model model;
@@ -24,6 +22,6 @@ struct MappedModel {
 };
 
 /// A `.plait` file, which stays mapped for as long as the model has constants in it.
-MappedModel MapModel(const std::filesystem::path& path, const ByteSource& source, std::string_view signature);
+MappedModel MapModel(const std::filesystem::path& path, const ReadSettings& settings);
 
 }  // namespace plait

@@ -23,7 +23,8 @@ std::unique_ptr<IWorkload> CreateWorkload(const IBackend& backend, const Graph& 
   std::vector<ValueType> outputs(node.outputs.size());
   std::ranges::transform(node.outputs, outputs.begin(), [&](ValueId id) { return graph.values[id].type; });
   try {
-    return backend.CreateWorkload({node.op->name, node.attributes, inputs, outputs}, context);
+    return backend.CreateWorkload({node.op->name, node.attributes, inputs, outputs, node.op->custom},
+                                  context);
   } catch (const Error& error) {
     Rethrow(error, Describe(graph, node));
   }

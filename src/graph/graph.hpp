@@ -93,6 +93,7 @@ struct ModelData {
   std::vector<NamedValue> tensor_names;
   std::map<std::string, std::string> metadata;
   SymbolTable symbols;
+  CustomOpDefs custom_ops;
   /// A digest of the model's source, which saved state must match. Passes and `.plait` files keep it.
   std::array<uint8_t, 16> identity{};
 };

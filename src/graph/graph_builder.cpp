@@ -8,6 +8,7 @@
 #include "core/bytes.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
+#include "graph/custom.hpp"
 #include "graph/graph.hpp"
 #include "graph/identity.hpp"
 #include "graph/infer.hpp"
@@ -304,6 +305,14 @@ Values GraphBuilder::Node(std::string_view op, const Values& inputs, const Attri
   if (def.Is(kControlFlow)) {
     Fail(ErrorCode::kInvalidArgument, "{0} is built with GraphBuilder::{0}", op);
   }
+  return impl_->Append(
+      {.op = &def, .name = std::move(name), .inputs = impl_->Resolve(inputs, true), .attributes = attributes},
+      def.outputs);
+}
+
+Values GraphBuilder::Node(const std::shared_ptr<const CustomOperator>& op, const Values& inputs,
+                          const Attributes& attributes, std::string name) {
+  const OpDef& def = Declare(op, impl_->Data().custom_ops);
   return impl_->Append(
       {.op = &def, .name = std::move(name), .inputs = impl_->Resolve(inputs, true), .attributes = attributes},
       def.outputs);

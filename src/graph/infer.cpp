@@ -26,7 +26,8 @@ void InferPlain(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t dept
   try {
     context.Run();
   } catch (const Error&) {
-    if (depth == 0) {
+    // An application's kernel is promised a node that its shape function has passed.
+    if (depth == 0 || node.op->custom != nullptr) {
       throw;
     }
     node.is_ill_formed = true;

@@ -50,6 +50,7 @@ class InferContext {
   void Run();
   Inferred& Result() { return result_; }
 
+  const OpDef& Op() const { return op_; }
   const Attributes& Attrs() const { return attributes_; }
   SymbolTable& Symbols() const { return symbols_; }
   std::span<const InferInput> Inputs() const { return inputs_; }

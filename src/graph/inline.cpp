@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/fail.hpp"
+#include "graph/custom.hpp"
 #include "graph/infer_context.hpp"
 #include "graph/ports.hpp"
 
@@ -76,6 +77,9 @@ class Replay {
 
   Values Add(const GraphNode& node) {
     const Values inputs = Find(node.inputs);
+    if (node.op->custom != nullptr) {
+      return builder_.Node(CustomOperatorOf(*node.op), inputs, node.attributes, node.name);
+    }
     if (!node.op->Is(kControlFlow)) {
       return builder_.Node(node.op->name, inputs, node.attributes, node.name);
     }

@@ -1,12 +1,10 @@
 library_sources += files(
+  'custom.cpp',
   'evaluate.cpp',
   'graph.cpp',
-  'graph_builder.cpp',
   'identity.cpp',
   'infer.cpp',
   'infer_context.cpp',
-  'inline.cpp',
-  'model.cpp',
   'op.cpp',
   'ops/attention.cpp',
   'ops/control.cpp',
@@ -30,8 +28,7 @@ library_sources += files(
   'ops/views.cpp',
   'ops/weight_only.cpp',
   'ops/window.cpp',
-  'ports.cpp',
-  'print.cpp',
   'symbols.cpp',
   'verify.cpp',
 )
+cold_sources += files('graph_builder.cpp', 'inline.cpp', 'model.cpp', 'ports.cpp', 'print.cpp')

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <plait/custom_operator.hpp>
+
 #include "core/fail.hpp"
 #include "graph/ops/families.hpp"
 
@@ -15,7 +17,10 @@ constexpr Family kFamilies[] = {
     WindowOps,      IndexingOps, SignalOps,  SamplingOps,  RecurrentOps,  QuantizationOps, IntegerOps,
     FixedPointOps,  ControlOps,  FormulaOps, AttentionOps, WeightOnlyOps, SparseOps,       PrunedOps};
 
-AttributeValue DefaultOf(const AttributeDef& def) {
+AttributeValue DefaultOf(const OpDef& op, const AttributeDef& def) {
+  if (op.custom != nullptr) {
+    return *op.custom->attributes.Find(def.name);
+  }
   switch (def.type) {
     case AttributeType::kInt:
       return static_cast<int64_t>(def.default_number);
@@ -86,7 +91,7 @@ Attributes CompleteAttributes(const OpDef& op, const Attributes& given) {
   Attributes complete;
   for (const AttributeDef& def : op.attributes) {
     const AttributeValue* value = given.Find(def.name);
-    complete.Set(def.name, value != nullptr ? Checked(def, *value) : DefaultOf(def));
+    complete.Set(def.name, value != nullptr ? Checked(def, *value) : DefaultOf(op, def));
   }
   return complete;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -13,6 +14,7 @@
 namespace plait {
 
 class InferContext;
+struct CustomOperator;
 
 /// In the order of AttributeValue's alternatives.
 enum class AttributeType { kInt, kFloat, kString, kInts };
@@ -49,7 +51,7 @@ class InputSet {
   constexpr InputSet() = default;
   constexpr InputSet(std::initializer_list<int> inputs) {
     for (const int input : inputs) {
-      bits_ |= 1U << input;
+      Add(input);
     }
   }
   static constexpr InputSet All() {
@@ -57,6 +59,7 @@ class InputSet {
     set.bits_ = ~0U;
     return set;
   }
+  constexpr void Add(size_t input) { bits_ |= 1U << input; }
   constexpr bool Contains(size_t input) const { return (bits_ >> (input < 31 ? input : 31) & 1) != 0; }
 
  private:
@@ -95,8 +98,14 @@ struct OpDef {
   std::optional<ViewLayout> (*view)(const Attributes& attributes,
                                     const WorkingMemDescriptor& tensors) = nullptr;
 
+  /// Set if it is no primitive. Passes then change neither it nor the types of its inputs.
+  const CustomOperator* custom = nullptr;
+
   constexpr bool Is(OpTrait trait) const { return (traits & trait) != 0; }
 };
+
+/// The declarations that nodes point to, beside those of the primitives.
+using CustomOpDefs = std::vector<std::shared_ptr<const OpDef>>;
 
 /// Null if there is no such operator.
 const OpDef* FindOp(std::string_view name);

@@ -90,7 +90,7 @@ std::optional<size_t> ChannelAxis(const GraphNode& node, size_t input, size_t ra
     return axis < 0 ? axis + rank : axis;
   }
   const bool is_convolution = node.op->Is(kHasEpilogue) && node.op->Is(kChannelsLast);
-  const bool is_recurrent = node.attributes.Find("candidate") != nullptr;
+  const bool is_recurrent = node.op->custom == nullptr && node.attributes.Find("candidate") != nullptr;
   return ((is_convolution || is_recurrent) && input == 1) || (is_recurrent && input == 2)
              ? std::optional<size_t>(0)
              : std::nullopt;

@@ -141,7 +141,7 @@ std::optional<GraphValue> ViewParameter(const Graph& graph, const GraphNode& vie
 
 std::optional<std::vector<GraphValue>> ComputeConstants(const Graph& graph, const GraphNode& node,
                                                         const PassContext& context) {
-  if (node.is_ill_formed || node.op->Is(kControlFlow)) {
+  if (node.is_ill_formed || node.op->Is(kControlFlow) || node.op->custom != nullptr) {
     return std::nullopt;
   }
   const GraphValue& first = graph.values[node.outputs[0]];

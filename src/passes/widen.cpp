@@ -45,6 +45,9 @@ class Widener {
   }
 
   void Visit(GraphNode node) {
+    if (node.op->custom != nullptr) {
+      return;
+    }
     if (node.attributes.Find("elidable") != nullptr && node.attributes.Int("elidable") != 0) {
       Elide(node.inputs[0], node.outputs[0]);
       return;

@@ -90,6 +90,7 @@ struct Instruction {
 };
 
 struct Program {
+  CustomOpDefs custom_ops;
   std::vector<Space> spaces;
   std::vector<Slot> slots;
   std::vector<Instruction> instructions;

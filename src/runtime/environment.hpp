@@ -17,6 +17,7 @@ struct Environment {
   uint64_t tag = 0;  ///< Tells this runtime's ids from those of others.
   std::function<void(std::string_view)> diagnostics;
   std::filesystem::path cache_folder;
+  CustomOperators custom_operators;
   std::unique_ptr<BackendTable> backends;
   std::unique_ptr<MemoryManager> memory;
   std::unique_ptr<WorkerPool> workers = std::make_unique<WorkerPool>();

@@ -1,6 +1,5 @@
 library_sources += files(
   'allocation_table.cpp',
-  'backend_table.cpp',
   'chain.cpp',
   'donors.cpp',
   'executor.cpp',
@@ -13,9 +12,7 @@ library_sources += files(
   'memory/manager.cpp',
   'memory/resident.cpp',
   'memory/tenancy.cpp',
-  'network.cpp',
   'network_table.cpp',
-  'partition.cpp',
   'plan_cache.cpp',
   'resident_run.cpp',
   'run_arguments.cpp',
@@ -30,3 +27,7 @@ library_sources += files(
   'weight_store.cpp',
   'working_memory.cpp',
 )
+cold_sources += files('backend_table.cpp', 'network.cpp', 'partition.cpp')
+if not get_option('cpu')
+  library_sources += files('without_cpu.cpp')
+endif

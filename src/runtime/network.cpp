@@ -170,6 +170,7 @@ std::shared_ptr<const LoadedNetwork> Load(ModelData model, const LoadOptions& op
       network->executor != nullptr ? std::max<size_t>(network->executor->Workers(), 1) : 1;
   network->identity = model.identity;
   network->name = model.name;
+  network->program.custom_ops = model.custom_ops;
   network->precision = options.precision;
   network->info.metadata = model.metadata;
 

@@ -206,8 +206,8 @@ class Partitioner {
     Instruction instruction = Begin(node, kind, network_.info.workloads.size() - 1,
                                     SlotsOf(scope, node.inputs), SlotsOf(scope, node.outputs));
     const bool is_shape_arithmetic =
-        kind == Kind::kReadShape ||
-        (FollowFromShapes(instruction.inputs) && std::ranges::all_of(info.outputs, MayBeSmall));
+        kind == Kind::kReadShape || (node.op->custom == nullptr && FollowFromShapes(instruction.inputs) &&
+                                     std::ranges::all_of(info.outputs, MayBeSmall));
     for (const SlotId slot : instruction.outputs) {
       sources_[slot].follows_from_shapes = is_shape_arithmetic;
     }
@@ -243,8 +243,11 @@ class Partitioner {
         instruction.evaluator != nullptr && std::ranges::all_of(info.outputs, IsSurelySmall);
     const bool needs_reference = is_settled || node.is_ill_formed;
     if (needs_reference || !std::ranges::any_of(backends_, offer)) {
-      offer(reference_);
-      PLAIT_ASSERT(instruction.workload != nullptr);
+      if (!offer(reference_)) {
+        PLAIT_ASSERT(node.op->custom != nullptr);
+        Fail(ErrorCode::kUnsupported, "{}: the custom operator has no kernel for it on [{}]",
+             Describe(graph, node), Join(backends_, [](const auto& backend) { return backend->Id(); }));
+      }
       info.is_fallback = !needs_reference;
     }
     info.backend = is_settled ? "" : instruction.backend;

@@ -4,6 +4,7 @@
 
 #include "backends/ref/backend.hpp"
 #include "formats/model_io.hpp"
+#include "graph/custom.hpp"
 #include "os/pages.hpp"
 #include "passes/compress.hpp"
 #include "passes/passes.hpp"
@@ -28,6 +29,8 @@ std::shared_ptr<const Environment> MakeEnvironment(const RuntimeOptions& options
   environment->tag = TagOf(*environment);
   environment->diagnostics = options.diagnostics;
   environment->cache_folder = options.cache_folder;
+  CheckCustomOperators(options.custom_operators);
+  environment->custom_operators = options.custom_operators;
   environment->backends = std::make_unique<BackendTable>(options);
   environment->memory = std::make_unique<MemoryManager>(options, *environment->backends);
   return environment;
@@ -62,17 +65,16 @@ class Runtime final : public IRuntime {
   NetworkId LoadNetwork(const std::filesystem::path& path, const LoadOptions& options) override {
     return Add(options, [&](LoadRoom& room) {
       if (!options.cache_weights) {
-        return ReadModel(path, room.Source(), options.signature).Data();
+        return ReadModel(path, SettingsOf(room, options)).Data();
       }
-      const MappedModel mapped = MapModel(path, room.Source(), options.signature);
+      const MappedModel mapped = MapModel(path, SettingsOf(room, options));
       room.UseCache(mapped.digest, options);
       return mapped.model.Data();
     });
   }
 
   NetworkId LoadNetwork(std::span<const std::byte> bytes, const LoadOptions& options) override {
-    return Add(options,
-               [&](LoadRoom& room) { return ReadModel(bytes, {}, room.Source(), options.signature).Data(); });
+    return Add(options, [&](LoadRoom& room) { return ReadModel(bytes, SettingsOf(room, options)).Data(); });
   }
 
   void UnloadNetwork(NetworkId id) override { Networks().Remove(id); }
@@ -241,6 +243,10 @@ class Runtime final : public IRuntime {
     } catch (const Error& error) {
       Rethrow(error, Format("backend {} is not available", Quote(id)));
     }
+  }
+
+  ReadSettings SettingsOf(LoadRoom& room, const LoadOptions& options) const {
+    return {room.Source(), options.signature, {}, engine_->environment->custom_operators};
   }
 
   /// `read(room)` gives the model.

@@ -1,7 +1,6 @@
 library_sources += files(
   'allocations.cpp',
-  'builder.cpp',
   'conversions.cpp',
   'ports.cpp',
-  'types.cpp',
 )
+cold_sources += files('builder.cpp', 'types.cpp')

@@ -55,6 +55,11 @@ operators_test = executable('operators_test', 'subjects.cpp',
 )
 test('operators', operators_test, suite: 'backends', timeout: 600)
 
+plugin_operators_test = executable('plugin_operators_test', 'plugin_subjects.cpp',
+  dependencies: operator_suite,
+  override_options: test_options,
+)
+
 if has_cuda
   subdir('cuda')
 else

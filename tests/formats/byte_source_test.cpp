@@ -110,8 +110,9 @@ struct Files {
 
   Model Read(const std::string& name, bool by_path, const ByteSource& source) const {
     const std::string file = ContentOf(folder / name);
-    return by_path ? ReadModel(folder / name, source)
-                   : ReadModel(std::as_bytes(std::span(file)), folder.Path(), source);
+    return by_path
+               ? ReadModel(folder / name, {source})
+               : ReadModel(std::as_bytes(std::span(file)), {.source = source, .data_folder = folder.Path()});
   }
 
   TemporaryFolder folder;
@@ -171,8 +172,7 @@ TEST_CASE("an unsupported operator does not hide what a source throws") {
   const std::string file =
       GraphProto().Initializer("w", IntTensor({1}, {1})).Node("Unheard", {"w"}, {"y"}).Output("y").File();
   CountingSource source{.refuse_at = 1, .refuse = [] { throw Error(kBudgetBusy, "no room"); }};
-  CheckError(kBudgetBusy, {"no room"},
-             [&] { ReadModel(std::as_bytes(std::span(file)), {}, source.Source()); });
+  CheckError(kBudgetBusy, {"no room"}, [&] { ReadModel(std::as_bytes(std::span(file)), {source.Source()}); });
 }
 
 }  // namespace

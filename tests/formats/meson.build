@@ -1,6 +1,8 @@
 formats_test = executable('formats_test',
   plait_schema,
+  tflite_schema,
   'byte_source_test.cpp',
+  'custom_operator_test.cpp',
   'identity_test.cpp',
   'masked_test.cpp',
   'native_test.cpp',

@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 
+#include "os/host.hpp"
 #include "runtime/child_process.hpp"
 #include "support/catch.hpp"
 #include "support/rig.hpp"
@@ -113,16 +114,48 @@ TEST_CASE("denormals are flushed inside a run") {
   CHECK(FloatsOf(Network(b.Build()).Run(Inputs(FloatTensor({2}, {2e-38F, 4})))[0]) == Floats{0, 1});
 }
 
+/// Loads the plug-in that an environment variable names.
+class Guest {
+ public:
+  explicit Guest(const char* variable)
+      : plugin_(dlopen(os::EnvironmentVariable(variable).c_str(), RTLD_NOW)) {
+    REQUIRE(plugin_ != nullptr);
+  }
+  Guest(const Guest&) = delete;
+  Guest& operator=(const Guest&) = delete;
+  ~Guest() { dlclose(plugin_); }
+
+  float Double(float value) const {
+    return reinterpret_cast<float (*)(float)>(dlsym(plugin_, "Double"))(value);
+  }
+
+ private:
+  void* plugin_;
+};
+
 TEST_CASE("the library unloads with the plug-in that uses it") {
-  const char* path = std::getenv("PLAIT_GUEST_PLUGIN");
-  REQUIRE(path != nullptr);
   for (int round = 0; round < 3; ++round) {
-    void* plugin = dlopen(path, RTLD_NOW);
-    REQUIRE(plugin != nullptr);
-    CHECK(reinterpret_cast<float (*)(float)>(dlsym(plugin, "Double"))(21) == 42);
-    CHECK(IsMapped("libplait.so"));
-    dlclose(plugin);
+    {
+      const Guest guest("PLAIT_GUEST_SHARED");
+      CHECK(guest.Double(21) == 42);
+      CHECK(IsMapped("libplait.so"));
+    }
     CHECK(!IsMapped("libplait.so"));
+  }
+}
+
+TEST_CASE("two plug-ins that each embed the library come and go, in either order") {
+  for (int round = 0; round < 1000; ++round) {
+    auto first = std::make_unique<Guest>("PLAIT_GUEST_FIRST");
+    auto second = std::make_unique<Guest>("PLAIT_GUEST_SECOND");
+    REQUIRE(first->Double(1) + second->Double(20) == 42);
+    REQUIRE((IsMapped("libguest_first.so") && IsMapped("libguest_second.so") && !IsMapped("libplait.so")));
+    (round % 2 == 0 ? first : second).reset();
+    REQUIRE(!IsMapped(round % 2 == 0 ? "libguest_first.so" : "libguest_second.so"));
+    REQUIRE((round % 2 == 0 ? second : first)->Double(21) == 42);
+    first.reset();
+    second.reset();
+    REQUIRE(!IsMapped("libguest_"));
   }
 }
 

@@ -18,15 +18,20 @@ test('traffic', traffic, args: ['--requests', '3000', '--swaps', '10', '--no-res
 # These watch the whole process, which a sanitizer's own allocations, system calls and symbols would disturb.
 if get_option('b_sanitize') == 'none'
   dl = cxx.find_library('dl', required: false)
-  guest_plugin = shared_module('guest_plugin', 'guest_plugin.cpp',
-    dependencies: plait_dep,
-    gnu_symbol_visibility: 'inlineshidden',
-    cpp_args: library_arguments,
-  )
+  guests = []
+  guest_paths = {}
+  foreach name, library : {'shared': plait_dep, 'first': plait_static_dep, 'second': plait_static_dep}
+    guests += shared_module('guest_' + name, 'guest_plugin.cpp',
+      dependencies: library,
+      gnu_symbol_visibility: 'inlineshidden',
+      cpp_args: library_arguments,
+    )
+    guest_paths += {'PLAIT_GUEST_' + name.to_upper(): guests[-1].full_path()}
+  endforeach
   process_test = executable('process_test', 'guest_test.cpp', 'real_time_test.cpp', 'resident_test.cpp',
     dependencies: [test_support, dl],
     override_options: test_options,
   )
-  test('process', process_test, env: {'PLAIT_GUEST_PLUGIN': guest_plugin.full_path()}, depends: guest_plugin, timeout: 300)
+  test('process', process_test, env: guest_paths, depends: guests, timeout: 300)
   test('symbols', find_program('check_symbols'), args: plait_shared)
 endif

@@ -9,7 +9,7 @@ samples_test = executable('samples_test',
   'text_test.cpp',
   link_with: test_main,
   include_directories: [test_includes, include_directories('../..')],
-  dependencies: [catch2, runner_io_dep, plait_dep],
+  dependencies: [catch2, runner_io_dep, plait_dep, dependency('stb')],
   override_options: test_options,
 )
 test('samples', samples_test,

@@ -8,6 +8,7 @@
 #include "core/fail.hpp"
 #include "formats/native/container.hpp"
 #include "formats/native/masked.hpp"
+#include "graph/custom.hpp"
 #include "graph/graph.hpp"
 #include "graph/identity.hpp"
 #include "src/formats/plait_generated.h"
@@ -45,11 +46,11 @@ Digest ReadIdentity(const flatbuffers::Vector<uint8_t>& stored) {
 
 class Reader {
  public:
-  Reader(const SharedBytes& file, const Sections& sections, const ByteSource& source)
-      : file_(file), source_(source), weights_(sections.weights), items_left_(sections.graph.size()) {}
+  Reader(const SharedBytes& file, const Sections& sections, const ReadSettings& settings)
+      : file_(file), settings_(settings), weights_(sections.weights), items_left_(sections.graph.size()) {}
 
   void ReadModel(const schema::Model& stored, ModelData& model) {
-    ReadOperators(stored);
+    ReadOperators(stored, model.custom_ops);
     ReadBuffers(stored);
     model.graph = ReadGraph(*stored.graph(), 0);
     if (stored.inputs()->size() != model.graph.inputs.size()) {
@@ -110,11 +111,19 @@ class Reader {
     return port;
   }
 
-  void ReadOperators(const schema::Model& stored) {
+  const OpDef* FindOperator(std::string_view name, CustomOpDefs& declared) const {
+    if (!name.starts_with(kCustomPrefix)) {
+      return FindOp(name);
+    }
+    const auto custom = FindCustomOperator(settings_.custom_operators, name.substr(kCustomPrefix.size()));
+    return custom != nullptr ? &Declare(custom, declared) : nullptr;
+  }
+
+  void ReadOperators(const schema::Model& stored, CustomOpDefs& declared) {
     std::vector<std::string> missing;
     for (const schema::Operator* entry : *stored.operators()) {
       const std::string name = ReadString(*entry->name());
-      const OpDef* op = FindOp(name);
+      const OpDef* op = FindOperator(name, declared);
       if (op == nullptr) {
         missing.push_back(Quote(name));
       } else if (entry->version() != op->version) {
@@ -152,7 +161,7 @@ class Reader {
     }
     try {
       return Unmask({masking->elements(), masking->fill(), masking->width(), masking->has_signs()}, stored,
-                    source_);
+                    settings_.source);
     } catch (const Error& error) {
       Rethrow(error, Format("buffer {}", buffers_.size()));
     }
@@ -259,7 +268,7 @@ class Reader {
   }
 
   const SharedBytes& file_;
-  const ByteSource& source_;
+  const ReadSettings& settings_;
   Bytes weights_;
   size_t items_left_;
   std::vector<const OpDef*> operators_;
@@ -268,12 +277,12 @@ class Reader {
 
 }  // namespace
 
-Model Read(const std::string& name, const SharedBytes& file, const ByteSource& source) {
+Model Read(const std::string& name, const SharedBytes& file, const ReadSettings& settings) {
   const Sections sections = OpenContainer(file.Span());
   auto model = std::make_shared<ModelData>();
   model->name = name;
   const schema::Model& stored = VerifiedRoot(sections.graph);
-  Reader(file, sections, source).ReadModel(stored, *model);
+  Reader(file, sections, settings).ReadModel(stored, *model);
   VerifyAndInfer(*model);
   model->identity = stored.identity() != nullptr ? ReadIdentity(*stored.identity()) : DigestOfGraph(*model);
   return Model(std::move(model));

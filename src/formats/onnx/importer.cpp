@@ -6,6 +6,7 @@
 #include "formats/onnx/node.hpp"
 #include "formats/onnx/order.hpp"
 #include "formats/onnx/registry.hpp"
+#include "graph/custom.hpp"
 #include "graph/graph.hpp"
 #include "graph/identity.hpp"
 
@@ -57,21 +58,23 @@ Operands Translate(Importer& importer, const Operator& op, const NodeProto& prot
 
 }  // namespace
 
-Model Import(const std::string& name, const SharedBytes& file, const std::filesystem::path& data_folder,
-             const ByteSource& source) {
+Model Import(const std::string& name, const SharedBytes& file, const ReadSettings& settings) {
   ModelProto model = ParseModel({reinterpret_cast<const char*>(file.data.get()), file.size});
   if (!model.graph) {
     Fail(ErrorCode::kMalformedModel,
          "the ONNX file has no graph; it may be cut short, or hold only a tensor");
   }
   ResolveNames(*model.graph);
-  return Importer(name, model, {file, data_folder, source}).ImportModel();
+  return Importer(name, model, {file, settings.data_folder, settings.source}, settings.custom_operators)
+      .ImportModel();
 }
 
-Importer::Importer(std::string name, const ModelProto& model, TensorSource source)
+Importer::Importer(std::string name, const ModelProto& model, TensorSource source,
+                   const CustomOperators& custom_operators)
     : model_(model),
       opset_(model.opset.value_or(0)),
       source_(std::move(source)),
+      custom_operators_(custom_operators),
       functions_(model.functions),
       builder_(std::move(name)) {}
 
@@ -102,6 +105,10 @@ Model Importer::ImportModel() {
   return BuildModel(builder_, &identity);
 }
 
+std::shared_ptr<const CustomOperator> Importer::FindCustom(const NodeProto& node) const {
+  return custom_operators_.empty() ? nullptr : FindCustomOperator(custom_operators_, OperatorName(node));
+}
+
 Value Importer::Copy(const TensorView& tensor) {
   const std::span bytes(static_cast<const std::byte*>(tensor.data), tensor.byte_size);
   return builder_.Constant(tensor.type, tensor.shape, SharedBytes::CopyOf(bytes, source_.allocate).data);
@@ -112,7 +119,7 @@ void Importer::FindMissingOperators(const GraphProto& graph, std::map<std::strin
                                     std::set<const FunctionProto*>& visited, size_t depth) const {
   CheckDepth(depth);
   for (const NodeProto& node : graph.nodes) {
-    if (FindOperator(node) == nullptr) {
+    if (FindCustom(node) == nullptr && FindOperator(node) == nullptr) {
       const FunctionProto* function = functions_.Find(node);
       if (function == nullptr) {
         missing.try_emplace(OperatorName(node), node.name);
@@ -181,7 +188,9 @@ void Importer::ImportOrRefuse(const NodeProto& proto) {
   const int64_t opset = opset_;
   std::optional<Operands> results;
   try {
-    if (const Operator* op = FindOperator(proto)) {
+    if (FindCustom(proto) != nullptr) {
+      results = Translate(*this, {.translate = TranslateCustom}, proto);
+    } else if (const Operator* op = FindOperator(proto)) {
       results = Translate(*this, *op, proto);
     } else if (const FunctionProto* function = functions_.Find(proto)) {
       results = Call(*function, proto);

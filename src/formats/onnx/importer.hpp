@@ -12,6 +12,7 @@
 #include <plait/graph_builder.hpp>
 
 #include "formats/compose/refusals.hpp"
+#include "formats/import.hpp"
 #include "formats/onnx/functions.hpp"
 #include "formats/onnx/node.hpp"
 #include "formats/onnx/operand.hpp"
@@ -24,22 +25,20 @@ namespace plait::onnx {
 inline constexpr int64_t kOldestOpset = 7;
 inline constexpr int64_t kNewestOpset = 27;
 
-/// The model's constants may share `file`. External data is looked for in `data_folder`, unless that is
-/// empty.
-Model Import(const std::string& name, const SharedBytes& file, const std::filesystem::path& data_folder,
-             const ByteSource& source);
-
 /// What the nodes of one model share while they are translated.
 class Importer {
  public:
   /// For a model whose graph has been through ResolveNames.
-  Importer(std::string name, const ModelProto& model, TensorSource source);
+  Importer(std::string name, const ModelProto& model, TensorSource source,
+           const CustomOperators& custom_operators);
 
   Model ImportModel();
   /// Adds the nodes of `graph` to the graph that the builder is in, and returns its outputs.
   Operands ImportGraph(const GraphProto& graph, const Operands& inputs);
 
   GraphBuilder& Builder() { return builder_; }
+  /// Null unless the application has an operator for the node.
+  std::shared_ptr<const CustomOperator> FindCustom(const NodeProto& node) const;
   int64_t Opset() const { return opset_; }
   /// Where the standard's tests read an operator in one way and PyTorch in another, a file of PyTorch's means
   /// what the network was trained with.
@@ -85,6 +84,7 @@ class Importer {
   const ModelProto& model_;
   int64_t opset_;
   TensorSource source_;
+  const CustomOperators& custom_operators_;
   Functions functions_;
   GraphBuilder builder_;
   PortQuantization port_quantization_;

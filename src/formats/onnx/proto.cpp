@@ -7,6 +7,7 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "core/fail.hpp"
+#include "formats/import.hpp"
 #include "graph/graph.hpp"
 
 namespace plait::onnx {

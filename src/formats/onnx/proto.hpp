@@ -108,9 +108,6 @@ struct ModelProto {
   Entries metadata;
 };
 
-/// ONNX has no signature, so this goes by the first fields. It holds for a model that is cut short, too.
-bool LooksLikeModel(std::string_view file);
-
 /// Graphs in the result nest at most kMaxNesting deep.
 ModelProto ParseModel(std::string_view file);
 

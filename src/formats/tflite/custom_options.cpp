@@ -56,6 +56,9 @@ NamedOptions::NamedOptions(std::span<const std::byte> bytes) {
   const flexbuffers::Vector values = map.Values();
   for (size_t index = 0; index < keys.size(); ++index) {
     const flexbuffers::Reference value = values[index];
+    if (value.IsString()) {
+      texts_[keys[index].AsKey()] = value.AsKey();
+    }
     if (!value.IsNull()) {
       values_[keys[index].AsKey()] = value.IsTypedVector()        ? NumbersOf(value.AsTypedVector())
                                      : value.IsFixedTypedVector() ? NumbersOf(value.AsFixedTypedVector())
@@ -69,6 +72,23 @@ const std::vector<double>& NamedOptions::Find(std::string_view name) const {
   const auto found = values_.find(name);
   if (found == values_.end()) {
     Fail(kMalformed, "the option {} is missing", name);
+  }
+  return found->second;
+}
+
+std::vector<std::string> NamedOptions::Names() const {
+  std::vector<std::string> names;
+  names.reserve(values_.size());
+  for (const auto& [name, numbers] : values_) {
+    names.push_back(name);
+  }
+  return names;
+}
+
+const std::string& NamedOptions::Text(std::string_view name) const {
+  const auto found = texts_.find(name);
+  if (found == texts_.end()) {
+    Fail(kMalformed, "the option {} must be a text", name);
   }
   return found->second;
 }

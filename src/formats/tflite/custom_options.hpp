@@ -11,12 +11,14 @@
 
 namespace plait::tflite {
 
-/// The numbers, and the lists of numbers, of a flexbuffer that is a map. One without a fallback is required.
+/// The numbers, lists of numbers and texts of a flexbuffer that is a map. One without a fallback is required.
 class NamedOptions {
  public:
   explicit NamedOptions(std::span<const std::byte> bytes);
 
   bool Has(std::string_view name) const { return values_.contains(name); }
+  std::vector<std::string> Names() const;
+  const std::string& Text(std::string_view name) const;
   /// A finite one.
   double Float(std::string_view name, std::optional<double> fallback = {}) const;
   /// One from `least` up that fits 32 bits.
@@ -27,6 +29,7 @@ class NamedOptions {
   const std::vector<double>& Find(std::string_view name) const;
 
   std::map<std::string, std::vector<double>, std::less<>> values_;
+  std::map<std::string, std::string, std::less<>> texts_;
 };
 
 /// The first `count` fields of a C structure of 32-bit integers.

@@ -4,6 +4,8 @@
 #include <functional>
 #include <utility>
 
+#include "graph/custom.hpp"
+
 namespace plait::tflite {
 namespace {
 
@@ -58,8 +60,8 @@ std::string_view AsText(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-File::File(SharedBytes bytes, ByteSource allocate)
-    : bytes_(std::move(bytes)), allocate_(std::move(allocate)), root_(VerifiedRoot(bytes_.Span())) {
+File::File(SharedBytes bytes, const ReadSettings& settings)
+    : bytes_(std::move(bytes)), settings_(settings), root_(VerifiedRoot(bytes_.Span())) {
   CheckSharing(*root_, bytes_.size);
 }
 
@@ -110,6 +112,12 @@ std::vector<std::string_view> File::SignatureKeys() const {
     keys[index] = TextOf(root_->signatures()->Get(index)->key());
   }
   return keys;
+}
+
+std::shared_ptr<const CustomOperator> File::FindCustom(const schema::Operator& op) const {
+  return BuiltinOf(op) == schema::Builtin::CUSTOM
+             ? FindCustomOperator(settings_.custom_operators, OperatorName(op))
+             : nullptr;
 }
 
 const schema::Signature* File::FindSignature(std::string_view key) const {

@@ -10,6 +10,7 @@
 
 #include "core/bytes.hpp"
 #include "core/fail.hpp"
+#include "formats/import.hpp"
 #include "tflite_generated.h"
 
 namespace plait::tflite {
@@ -48,21 +49,16 @@ const T& At(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t ind
   return *list->Get(static_cast<flatbuffers::uoffset_t>(index));
 }
 
-/// A signature that the model does not have. Unlike other errors of reading, it is the caller's fault.
-class UnknownSignature : public Error {
- public:
-  explicit UnknownSignature(const std::string& message) : Error(ErrorCode::kInvalidArgument, message) {}
-};
-
 /// A TFLite file whose flatbuffer has passed the verifier. Each index in it is still to be checked.
 class File {
  public:
-  File(SharedBytes bytes, ByteSource allocate);
+  /// The settings must outlive it.
+  File(SharedBytes bytes, const ReadSettings& settings);
 
   const schema::Model& Root() const { return *root_; }
   const SharedBytes& Bytes() const { return bytes_; }
   /// Where a constant that cannot share the file's bytes gets its own.
-  const ByteSource& Allocator() const { return allocate_; }
+  const ByteSource& Allocator() const { return settings_.source; }
 
   const schema::Subgraph& Subgraph(int64_t index) const { return At(root_->subgraphs(), index, "subgraph"); }
   std::span<const std::byte> Buffer(int64_t index) const;
@@ -70,6 +66,8 @@ class File {
   /// "ADD", or a custom operator's own name.
   std::string OperatorName(const schema::Operator& op) const;
   schema::Builtin BuiltinOf(const schema::Operator& op) const;
+  /// Null unless it is a custom operator that the application has.
+  std::shared_ptr<const CustomOperator> FindCustom(const schema::Operator& op) const;
 
   /// The first for an empty key, which is null if there are none.
   const schema::Signature* FindSignature(std::string_view key) const;
@@ -83,7 +81,7 @@ class File {
   std::vector<std::string_view> SignatureKeys() const;
 
   SharedBytes bytes_;
-  ByteSource allocate_;
+  const ReadSettings& settings_;
   const schema::Model* root_;
 };
 

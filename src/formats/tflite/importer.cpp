@@ -104,10 +104,9 @@ Value AsConstant(Node& node, Value result) {
 
 }  // namespace
 
-Model Import(const std::string& name, const SharedBytes& bytes, std::string_view signature,
-             const ByteSource& source) {
-  const File file(bytes, source);
-  return Importer(name, file).ImportModel(signature);
+Model Import(const std::string& name, const SharedBytes& file, const ReadSettings& settings) {
+  const File verified(file, settings);
+  return Importer(name, verified).ImportModel(settings.signature);
 }
 
 Model Importer::ImportModel(std::string_view signature) {

@@ -17,10 +17,6 @@
 
 namespace plait::tflite {
 
-/// The model's constants may share `bytes`. An empty `signature` is the first. Throws UnknownSignature.
-Model Import(const std::string& name, const SharedBytes& bytes, std::string_view signature,
-             const ByteSource& source);
-
 class Node;
 
 /// One use of a subgraph, with the values that its tensors have so far.

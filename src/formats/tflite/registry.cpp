@@ -64,6 +64,10 @@ std::vector<Operators> CustomFamilies() {
 }
 
 const Operator* FindOperator(const File& file, const schema::Operator& op) {
+  static constexpr Operator kOfApplication{.translate = TranslateCustom};
+  if (file.FindCustom(op) != nullptr) {
+    return &kOfApplication;
+  }
   const std::string name = file.OperatorName(op);
   const bool is_custom = file.BuiltinOf(op) == schema::Builtin::CUSTOM;
   for (const Operators family : is_custom ? CustomFamilies() : BuiltinFamilies()) {

@@ -8,6 +8,7 @@ cuda_variables = {
   'PLAIT_TEST_STAND_IN': stand_in_folder,
   'PLAIT_TEST_PLUGINS': meson.project_build_root(),
   'PLAIT_TEST_CUSPARSELT': has_cusparse_lt ? 'yes' : '',
+  'PLAIT_TEST_SNAKE': meson.project_source_root() / 'samples/custom_operator/snake.cu',
   'PLAIT_TEST_OLD_PLUGIN': old_plugin.full_path(),
 }
 on_stand_in = {'depends': [cuda_plugin, old_plugin] + stand_in_libraries, 'suite': 'cuda', 'timeout': 1800}
@@ -35,8 +36,9 @@ foreach capability : ['80', '90']
   test('networks on the stand-in, sm_' + capability, cuda_networks_test, env: variables, kwargs: on_stand_in)
 endforeach
 
-cuda_backend_test = executable('cuda_backend_test', 'faults_test.cpp', 'plugin_test.cpp', 'sparse_test.cpp',
-  'streams_test.cpp',
+cuda_backend_test = executable('cuda_backend_test', 'custom_test.cpp', 'faults_test.cpp', 'plugin_test.cpp',
+  'sparse_test.cpp', 'streams_test.cpp',
+  link_with: cuda_toolchain,
   dependencies: [cuda_setup, stand_in_control],
   override_options: test_options,
 )

@@ -17,6 +17,9 @@ struct Operator {
 
 using Operators = std::span<const Operator>;
 
+/// For a node that Importer::FindCustom() knows.
+Values TranslateCustom(Node& node);
+
 /// For an operator that means the same as the primitive of its name, and has no attributes.
 template <size_t kInputs>
 Values Same(Node& node) {

@@ -38,5 +38,7 @@ Operators WindowOperators();
 // Custom operators.
 Operators DetectionOperators();
 Operators MediaPipeOperators();
+/// For one that File::FindCustom() knows.
+Values TranslateCustom(Node& node);
 
 }  // namespace plait::tflite

@@ -1,0 +1,39 @@
+/// The importers. A build may leave either out, which then refuses its files.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include <plait/model.hpp>
+
+#include "core/bytes.hpp"
+
+namespace plait {
+
+struct ReadSettings {
+  ByteSource source = AllocateBytes;  ///< Of the memory for the file and the weights.
+  std::string_view signature;         ///< Empty for the first.
+  std::filesystem::path data_folder;  ///< Of ONNX's external data. If it is empty, there may be none.
+  CustomOperators custom_operators;
+};
+
+/// A signature that the model does not have. Unlike other errors of reading, it is the caller's fault.
+class UnknownSignature : public Error {
+ public:
+  explicit UnknownSignature(const std::string& message) : Error(ErrorCode::kInvalidArgument, message) {}
+};
+
+// The model's constants may share `file`.
+
+namespace onnx {
+Model Import(const std::string& name, const SharedBytes& file, const ReadSettings& settings);
+/// ONNX has no signature, so this goes by the first fields. It holds for a model that is cut short, too.
+bool LooksLikeModel(std::string_view file);
+}  // namespace onnx
+
+namespace tflite {
+Model Import(const std::string& name, const SharedBytes& file, const ReadSettings& settings);
+}  // namespace tflite
+
+}  // namespace plait
