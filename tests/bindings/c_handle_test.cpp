@@ -237,6 +237,17 @@ TEST_CASE("a budget makes a call wait or fail") {
   CHECK(rig.Host().allocation_bytes == 40 * kKiB);
 }
 
+TEST_CASE("a load has a timeout of its own") {
+  const plait_budget budget = {"cpu", 1024 * kKiB};
+  const CRig rig({.budgets = &budget, .budget_count = 1, .memory_timeout_ns = PLAIT_FOREVER});
+  rig.Allocate(Floats(budget.bytes / sizeof(float)));
+  const string file = Serialize(SmallConvNet());
+  const auto options = Sized(plait_load_options{.memory_timeout_ns = PLAIT_AT_ONCE});
+  plait_network network;
+  plait_network_load_bytes(rig.runtime, file.data(), file.size(), &options, &network,
+                           Expect(PLAIT_BUDGET_BUSY));
+}
+
 TEST_CASE("a borrowed handle is kept as long as asked") {
   const int64_t lifetime = GENERATE(PLAIT_AT_ONCE, PLAIT_FOREVER);
   const CRig rig({.idle_handle_lifetime_ns = lifetime});

@@ -333,7 +333,9 @@ TEST_CASE("a model is converted, and its weights are cached") {
   CHECK(SameBits(Inputs(FloatTensor({kWidth}, Execute(handle, FloatsOf(x[0])))),
                  Network(Model::Read(converted)).Run(x)));
 
-  options.weights = 3;
+  options.reserved = 1;
+  plait_convert(source.c_str(), converted.c_str(), &options, Invalid("reserved"));
+  options = Sized(plait_convert_options{.weights = 3});
   plait_convert(source.c_str(), converted.c_str(), &options, Invalid("weights is 3"));
   options = Sized(plait_convert_options{.signature = "encode"});
   plait_convert(source.c_str(), converted.c_str(), &options, Invalid("encode"));

@@ -27,8 +27,8 @@ plait_buffer BufferOf(Floats& values, const char* name) {
 }
 
 Floats ValuesOf(const plait_tensor& tensor) {
-  const auto* values = static_cast<const float*>(tensor.data);
-  return {values, values + tensor.byte_size / sizeof(float)};
+  const std::span values(static_cast<const float*>(tensor.data), tensor.byte_size / sizeof(float));
+  return {values.begin(), values.end()};
 }
 
 Ints SizesOf(const plait_shape& shape) {
