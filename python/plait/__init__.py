@@ -7,6 +7,7 @@ with network.create_handle() as handle:
 
 from . import _native
 from ._allocation import Allocation, Element
+from ._batches import BatchInference
 from ._builder import GraphBuilder
 from ._chain import Step, StepOutput
 from ._errors import Error, ErrorCode
@@ -29,6 +30,7 @@ from ._runtime import (
     usable_cpus,
 )
 from ._sparse import SparseLayout, SparseMatrix
+from ._target import Target
 from ._threadpool import Threadpool
 from ._values import SparseValue, Value
 
@@ -36,6 +38,7 @@ __version__ = _native.version
 
 __all__ = [
     "Allocation",
+    "BatchInference",
     "Cancellation",
     "Device",
     "Element",
@@ -62,6 +65,7 @@ __all__ = [
     "SparseValue",
     "Step",
     "StepOutput",
+    "Target",
     "Threadpool",
     "Value",
     "WeightError",

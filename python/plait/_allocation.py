@@ -11,6 +11,7 @@ from . import _native
 from ._arguments import as_count, expect
 from ._arrays import dtype_of, from_raw
 from ._dlpack import HOST
+from ._engine import Engine, engine_of
 from ._errors import Error, ErrorCode
 from ._sparse import PART_COUNT, SparseFormat, from_tensors
 
@@ -117,7 +118,7 @@ class Allocation:
         return True
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _native.dlpack_device(self.backend)
+        return engine_of(self._native).dlpack_device(self.backend)
 
     def __dlpack__(
         self,
@@ -181,6 +182,15 @@ def formats_in(value: Allocation | Element) -> Formats:
         return value._formats
     start, whole = tuple(value.path), formats_in(value.whole)
     return {path[len(start) :]: format for path, format in whole.items() if path[: len(start)] == start}
+
+
+def require_own(engine: Engine, value: object, input_name: str | None = None) -> None:
+    """A runtime refuses the allocations of another, but cannot even be shown those of another process."""
+    if isinstance(value, Element):
+        require_own(engine, value.whole, input_name)
+    elif isinstance(value, Allocation) and engine_of(value._native) is not engine:
+        where = "" if input_name is None else f'input "{input_name}": '
+        raise Error(f"{where}allocation {value._native.number()} was not created by this runtime")
 
 
 def as_element(value: Allocation | Element, *further: int) -> RawElement:

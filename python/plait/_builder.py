@@ -60,6 +60,7 @@ class GraphBuilder:
 
     def __init__(self, name: str = "graph") -> None:
         self._native = _native.GraphBuilder(as_name(name))
+        self._name = name
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str | None] | None) -> Value:
         """None is a size that is not fixed, or as the whole shape a rank that is not.
@@ -247,7 +248,7 @@ class GraphBuilder:
 
     def build(self) -> Model:
         """Verifies the graph and returns it. The builder is left empty."""
-        return Model._wrap(self._native.build())
+        return Model._wrap(self._native.build(), self._name)
 
     def _wrap(self, values: Sequence[_native.Value]) -> list[Value]:
         return [Value(self, value) for value in values]

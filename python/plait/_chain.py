@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from . import _native
 from ._arguments import as_name, expect
+from ._engine import engine_of
 from ._errors import Error
 from ._network import Network
 from ._ports import Port, kind_of
@@ -50,6 +51,8 @@ class Chain:
         positions: dict[Step, int] = {}
         for position, step in enumerate(steps):
             expect(step, Step, f"step {position} must be a plait.Step")
+            if engine_of(step.network._native) is not engine_of(runtime):
+                raise Error(f"step {position}: its network was never loaded by this runtime")
             if positions.setdefault(step, position) != position:
                 raise Error(
                     f"step {position} is step {positions[step]} again; make a plait.Step for each run"
@@ -94,6 +97,6 @@ def _arguments(step: Step, positions: Mapping[Step, int]) -> list[RawArgument]:
         return tensors
 
     try:
-        return step.network._signature.arguments(step.inputs, convert)
+        return step.network._signature.arguments(engine_of(step.network._native), step.inputs, convert)
     except Error as error:
-        raise Error(f"step {positions[step]}: {error}") from None
+        raise Error(f"step {positions[step]}: {error}", error.code) from None

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from . import _native
 from ._arguments import expect, expect_function
+from ._engine import Engine, engine_of
 from ._errors import Error, ErrorCode
 from ._request import Callback, Convert, Priority, Request
 
@@ -34,19 +35,22 @@ class Terms(NamedTuple):
     callback: Callback | None
     options: _native.CallOptions | None
 
-    def check(self) -> RawTerms:
+    def check(self, engine: Engine) -> RawTerms:
         expect(self.priority, Priority, "priority must be a plait.Priority")
         expect_function(self.callback, "callback")
         if inspect.iscoroutinefunction(self.callback):
             raise Error("the callback must be a plain function; in a coroutine, await the request")
         expect(self.after, Sequence, "after must be a list of requests")
-        for request in self.after:
+        for index, request in enumerate(self.after):
             expect(request, Request, "each item of after must be a plait.Request")
+            if engine_of(request._ticket) is not engine:
+                raise Error(f"token {index} of those to wait for is not from this thread pool")
         return self.priority.value, [request._ticket for request in self.after], self.options
 
 
 class Dispatcher:
     def __init__(self, runtime: _native.Runtime, threads: int, queue_capacity: int) -> None:
+        self._engine = engine_of(runtime)
         self._settings = runtime, threads, queue_capacity
         self._is_shut_down = False
         self._numbers = itertools.count()
@@ -54,7 +58,7 @@ class Dispatcher:
         _dispatchers[id(self)] = self
 
     def _start(self) -> None:
-        self._pool = _native.Pool(*self._settings)
+        self._pool = self._engine.Pool(*self._settings)
         self._pending: dict[int, Request] = {}
         # Not a Condition, whose methods are written in Python: Ctrl-C inside one can leave its lock held.
         self._lock = threading.RLock()
@@ -67,7 +71,7 @@ class Dispatcher:
         convert: Convert,
         terms: Terms,
     ) -> Request:
-        raw, number = terms.check(), next(self._numbers)
+        raw, number = terms.check(self._engine), next(self._numbers)
         with self._lock:
             if self._is_shut_down:
                 raise Error("the thread pool has been shut down", ErrorCode.CANCELLED)
@@ -153,7 +157,7 @@ def _start_afresh() -> None:
         dispatcher._start()
 
 
-def _shut_down_all() -> None:
+def shut_down_all() -> None:
     dispatchers = _all_dispatchers()
     for dispatcher in dispatchers:
         dispatcher.cancel_all()
@@ -163,4 +167,4 @@ def _shut_down_all() -> None:
 
 
 os.register_at_fork(after_in_child=_start_afresh)
-atexit.register(_shut_down_all)
+atexit.register(shut_down_all)

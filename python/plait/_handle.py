@@ -14,6 +14,7 @@ from ._allocation import Allocation
 from ._arguments import Shapes, as_named_sizes, expect
 from ._arrays import Bytes, RawTensor, from_bytes
 from ._dispatcher import Dispatcher, Terms
+from ._engine import engine_of
 from ._errors import Error, ErrorCode
 from ._options import RunOptions, WaitOptions, as_options
 from ._ports import kind_of, unpack
@@ -50,7 +51,7 @@ class Handle(Runner[_native.Handle]):
     """All that changes while a network runs. Give each thread its own. Leaving a `with` block frees it."""
 
     def __init__(self, network: _native.Network, origin: Origin) -> None:
-        super().__init__(_native.Handle(network), origin)
+        super().__init__(engine_of(network).Handle(network), origin)
         self._requests: set[weakref.ref[Request]] = set()
         self._queued = Queued()
         self._streams = self._queued.streams
@@ -61,9 +62,10 @@ class Handle(Runner[_native.Handle]):
     ) -> dict[str, Allocation]:
         """As `Network.execute`, with this handle's memory and state."""
         expect(release_inputs, bool, "release_inputs must be True or False")
-        signature = self._signature
-        arguments = signature.arguments(inputs, functools.partial(sources_of, streams=self._streams))
-        results = _native.execute(self._native, arguments, release_inputs, as_options(options, self._origin))
+        signature, engine = self._signature, engine_of(self._native)
+        arguments = signature.arguments(engine, inputs, functools.partial(sources_of, streams=self._streams))
+        settings = as_options(self._native, options, self._origin)
+        results = engine.execute(self._native, arguments, release_inputs, settings)
         self._check_unchanged(signature)
         return signature.allocations(self._origin.runtime, results)
 
@@ -164,12 +166,12 @@ class Handle(Runner[_native.Handle]):
             if name in values or len(inputs) > 1:
                 first = pack_input(port, values.get(name, None if port.is_optional else []), None)
             raw += zip(outputs, inputs, [sizes.get(name)] * len(inputs), first, strict=True)
-        self._native.bind_state(raw, as_options(options))
+        self._native.bind_state(raw, as_options(self._native, options))
         self._signature = whole.without(bindings)
 
     def reset_state(self, **options: Unpack[WaitOptions]) -> None:
         """Goes back to the first values."""
-        self._native.reset_state(as_options(options))
+        self._native.reset_state(as_options(self._native, options))
 
     def read_state(self, name: str) -> Any:
         """A copy of what the next run gets for this input, or for this tensor of the model's own state."""
@@ -182,7 +184,7 @@ class Handle(Runner[_native.Handle]):
     def restore_state(self, saved: Bytes, **options: Unpack[WaitOptions]) -> None:
         """Takes what a handle of the same model and bindings saved. An error changes nothing."""
         expect(saved, Bytes, "saved state must be bytes")
-        self._native.restore_state(from_bytes(saved), as_options(options))
+        self._native.restore_state(from_bytes(saved), as_options(self._native, options))
 
     def required_memory(self, shapes: Shapes | None = None) -> MemoryRequirement:
         """What a run with these input shapes needs. One left out takes its fixed or largest shape."""
@@ -199,7 +201,7 @@ class Handle(Runner[_native.Handle]):
 
     def allocate(self, shapes: Shapes | None = None, **options: Unpack[WaitOptions]) -> None:
         """Takes the working memory for these shapes now. Without this, runs take what they need."""
-        self._native.allocate(as_named_sizes(shapes), as_options(options))
+        self._native.allocate(as_named_sizes(shapes), as_options(self._native, options))
 
     def use_buffer(self, buffer: NDArray[np.uint8]) -> None:
         """Works in `buffer` until `free`. It is writable, contiguous, and aligned to 64 bytes."""

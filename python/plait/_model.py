@@ -2,12 +2,17 @@
 
 import dataclasses
 import os
+import pathlib
+import tempfile
+from collections.abc import Callable
 from typing import Literal, Self, TypeAlias
+
+import numpy as np
 
 from . import _native
 from ._arguments import Path, as_path, as_signature
-from ._arrays import Bytes, from_bytes
-from ._errors import Error
+from ._arrays import Array, Bytes, from_bytes
+from ._errors import Error, ErrorCode
 from ._ports import Port, group_ports
 
 WeightFormat: TypeAlias = Literal["fp16", "int8"]
@@ -38,18 +43,21 @@ class Model:
         entry points, by default the first.
         """
         if isinstance(source, Bytes):
+            self._name = "model in memory"
             self._native = _native.Model.read_bytes(
                 from_bytes(source), as_path(data_folder or ""), as_signature(signature)
             )
         elif data_folder is not None:
             raise Error("data_folder is for a model in memory; a file's external data lies beside it")
         else:
-            self._native = _native.Model.read(require_path(source), as_signature(signature))
+            self._name = require_path(source)
+            self._native = _native.Model.read(self._name, as_signature(signature))
 
     @classmethod
-    def _wrap(cls, native: _native.Model) -> Self:
+    def _wrap(cls, native: _native.Model, name: str) -> Self:
+        """`name` is what the engine calls it in messages."""
         model = cls.__new__(cls)
-        model._native = native
+        model._native, model._name = native, name
         return model
 
     @property
@@ -72,22 +80,40 @@ class Model:
 
     def optimize(self) -> "Model":
         """The model after the passes, which depend on no backend or machine."""
-        return Model._wrap(self._native.optimize())
+        return Model._wrap(self._native.optimize(), self._name)
 
     def compress_weights(self, weights: WeightFormat) -> tuple["Model", list[WeightError]]:
         """The model after the passes, with its float32 weights in fewer bits, and what that did to them."""
         if not isinstance(weights, str) or weights not in ("fp16", "int8"):
             raise Error(f'weights must be "fp16" or "int8", not {weights!r}')
         native, errors = self._native.compress_weights(weights == "int8")
-        return Model._wrap(native), [WeightError(*fields) for fields in errors]
+        return Model._wrap(native, self._name), [WeightError(*fields) for fields in errors]
 
     def write(self, path: Path) -> None:
         """Writes a .plait file. A failure leaves an older file of that name whole."""
         self._native.write(as_path(path))
 
+    def _serialize(self) -> Array:
+        """The bytes of a .plait file, which has all the weights within it."""
+        try:
+            with tempfile.TemporaryDirectory(prefix="plait-") as folder:
+                path = pathlib.Path(folder, "model.plait")
+                self.write(path)
+                return np.fromfile(path, np.uint8)
+        except OSError as error:
+            raise Error(f"{self._name}: it cannot be packed: {error}", ErrorCode.FILE_ACCESS) from None
+
+    def __reduce__(self) -> tuple[Callable[[Array], "Model"], tuple[Array]]:
+        """It is pickled as a .plait file, which does not keep the names in `tensors`."""
+        return _deserialize, (self._serialize(),)
+
     def __str__(self) -> str:
         """The graph as text, a node to a line."""
         return self._native.print()
+
+
+def _deserialize(content: Array) -> Model:
+    return Model(content.data)
 
 
 Source: TypeAlias = Path | Bytes | Model
@@ -100,8 +126,8 @@ def require_path(source: object) -> str:
     return as_path(source)
 
 
-def as_model(source: Source) -> Model:
-    return source if isinstance(source, Model) else Model(source)
+def as_model(source: Source, signature: str | None = None) -> Model:
+    return source if isinstance(source, Model) else Model(source, signature=signature)
 
 
 def convert(source: Source, path: Path, *, weights: WeightFormat | None = None) -> list[WeightError]:

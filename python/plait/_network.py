@@ -8,6 +8,7 @@ from . import _native
 from ._allocation import Allocation
 from ._arguments import Shapes, as_named_sizes, expect
 from ._dispatcher import Dispatcher
+from ._engine import engine_of
 from ._handle import Handle
 from ._options import RunOptions, as_options
 from ._ports import Dims, Port, group_ports
@@ -77,8 +78,10 @@ class Network(Runner[_native.Network]):
         releases none.
         """
         expect(release_inputs, bool, "release_inputs must be True or False")
-        runtime, steps = self._origin.runtime, [(self._native, self._signature.arguments(inputs))]
-        results = _native.run_chain(runtime, steps, [], release_inputs, as_options(options, self._origin))
+        runtime, engine = self._origin.runtime, engine_of(self._native)
+        steps = [(self._native, self._signature.arguments(engine, inputs))]
+        settings = as_options(runtime, options, self._origin)
+        results = engine.run_chain(runtime, steps, [], release_inputs, settings)
         return self._signature.allocations(runtime, results)
 
     def unload(self) -> None:

@@ -1,9 +1,11 @@
 """The options that every run takes."""
 
+import weakref
 from typing import TypedDict
 
 from . import _native
 from ._arguments import as_optional_seconds, expect
+from ._engine import Engine, engine_of
 from ._errors import Error
 from ._profile import Profile
 
@@ -13,9 +15,23 @@ class Cancellation:
 
     def __init__(self) -> None:
         self._native = _native.StopSource()
+        self._on_workers: weakref.WeakKeyDictionary[Engine, _native.StopSource] = weakref.WeakKeyDictionary()
 
     def cancel(self) -> None:
         self._native.request_stop()
+        # Unlike a loop over the dict, this is safe while other threads add to it.
+        for reference in self._on_workers.keyrefs():
+            if engine := reference():
+                self._on_workers[engine].request_stop()
+
+    def _source_in(self, engine: Engine) -> _native.StopSource:
+        if engine is engine_of(self._native):
+            return self._native
+        source = self._on_workers.get(engine) or self._on_workers.setdefault(engine, engine.StopSource())
+        # In this order, `cancel` on another thread is not missed.
+        if self.is_cancelled:
+            source.request_stop()
+        return source
 
     @property
     def is_cancelled(self) -> bool:
@@ -35,8 +51,8 @@ class RunOptions(WaitOptions, total=False):
     profile: Profile | None
 
 
-def as_options(options: WaitOptions, *origins: object) -> _native.CallOptions | None:
-    """`origins` are those of the networks that are to run, if any."""
+def as_options(native: object, options: WaitOptions, *origins: object) -> _native.CallOptions | None:
+    """For a call on `native`. `origins` are those of the networks that are to run, if any."""
     if not options:
         return None
     known = (RunOptions if origins else WaitOptions).__annotations__
@@ -48,9 +64,10 @@ def as_options(options: WaitOptions, *origins: object) -> _native.CallOptions | 
     expect(profile, Profile | None, "profile must be a plait.Profile")
     if isinstance(profile, Profile) and any(origin is not profile._origin for origin in origins):
         raise Error("the profile was made for another network")
-    return _native.CallOptions(
+    engine = engine_of(native)
+    return engine.CallOptions(
         as_optional_seconds(options.get("timeout"), "timeout"),
         as_optional_seconds(options.get("memory_timeout"), "memory_timeout"),
-        None if cancellation is None else cancellation._native,
+        None if cancellation is None else cancellation._source_in(engine),
         profile._native if isinstance(profile, Profile) else None,
     )

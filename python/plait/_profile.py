@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from . import _native
 from ._arguments import as_count
+from ._engine import engine_of
 from ._errors import Error
 
 if TYPE_CHECKING:
@@ -30,10 +31,13 @@ class Profile:
 
     def __init__(self, network: "Network", *, most_events: int = _native.default_events) -> None:
         """The trace keeps the first `most_events` calls. The totals go on after them."""
-        if not isinstance(getattr(network, "_native", None), _native.Network):
+        from ._network import Network  # It imports this module.
+
+        if not isinstance(network, Network):
             raise Error(f"a profile is made for a plait.Network, not {type(network).__name__}")
         self._origin = network._origin
-        self._native = _native.Profile(network._native, as_count(most_events, "most_events"))
+        native = network._native
+        self._native = engine_of(native).Profile(native, as_count(most_events, "most_events"))
 
     def rows(self) -> list[ProfileRow]:
         """The most time first."""

@@ -47,7 +47,9 @@ class Runner(Generic[Native]):
             if outputs is not None:
                 self._check_unchanged(signature)
                 return outputs
-        results = native.run(signature.tensors(inputs, self._streams), as_options(options, self._origin))
+        results = native.run(
+            signature.tensors(inputs, self._streams), as_options(self._native, options, self._origin)
+        )
         self._check_unchanged(signature)
         return signature.arrays(results)
 
@@ -63,7 +65,7 @@ class Runner(Generic[Native]):
         signature = self._signature
         tensors = signature.tensors(inputs, self._streams)
         buffers = signature.buffers(outputs, self._streams)
-        settings = as_options(options, self._origin)
+        settings = as_options(self._native, options, self._origin)
         taken = [tensor for _, tensor in buffers]
         self._keep(signature.sources(inputs) + [given for given, _ in buffers], tensors + taken)
         shapes = self._native.run_into(tensors, taken, settings)
@@ -81,7 +83,7 @@ class Runner(Generic[Native]):
         **options: Unpack[RunOptions],
     ) -> dict[str, Any]:
         """As `run`, on the runtime's own thread pool. Cancelling the task cancels the run."""
-        terms = Terms(priority, (), None, as_options(options, self._origin))
+        terms = Terms(priority, (), None, as_options(self._native, options, self._origin))
         return await self._schedule(self._origin.dispatcher, inputs, terms)
 
     def _schedule(self, dispatcher: Dispatcher, inputs: Mapping[str, Any], terms: Terms) -> Request:

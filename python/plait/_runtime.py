@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypedDict, Unpack, get_args
 
 from . import _native
-from ._allocation import Allocation, Element, as_element, formats_in
+from ._allocation import Allocation, Element, as_element, formats_in, require_own
 from ._arguments import (
     Path,
     Shapes,
@@ -26,11 +27,13 @@ from ._arguments import (
 from ._arrays import Bytes, RawTensor, as_array, from_bytes, to_raw
 from ._chain import Chain, Step, StepOutput
 from ._dispatcher import Dispatcher
+from ._engine import engine_of
 from ._errors import Error
-from ._model import Model, Source, require_path
+from ._model import Model, Source, as_model, require_path
 from ._network import Network
 from ._options import RunOptions, WaitOptions, as_options
 from ._sparse import as_matrix, is_sparse, tensors_of
+from ._target import Target, check_target, start_engine
 
 # In the order of plait::Precision.
 Precision = Literal["f32", "tf32", "f16", "bf16"]
@@ -103,6 +106,7 @@ class Runtime:
     def __init__(
         self,
         *,
+        target: str | Target | None = None,
         isa: str = "",
         diagnostics: Callable[[str], None] | None = None,
         budgets: Mapping[str, int] | None = None,
@@ -119,7 +123,11 @@ class Runtime:
         them. A handle that a network borrowed is kept for `idle_handle_lifetime` seconds. Either may be inf.
         cuda keeps its kernels in `cache_folder`, and finds those of `plait precompile` there. Plug-ins are
         looked for in `plugin_folders` and then in the package, and take options such as "cuda.toolkit".
+
+        With a `target`, the runtime lives on a worker of its own in that Ray cluster, and those folders are
+        the worker's. The worker ends with the last of the runtime's objects, or with this process.
         """
+        check_target(target)
         expect(isa, str, "isa must be a string")
         expect_function(diagnostics, "diagnostics")
         expect(budgets, Mapping | None, "budgets must be a dict from names of backends to bytes")
@@ -130,7 +138,7 @@ class Runtime:
         # The garbage collector cannot see a cycle through the extension module, which therefore gets
         # a weak reference. Not every callable can have one, but a partial can.
         self._report = None if diagnostics is None else functools.partial(diagnostics)
-        self._native = _native.Runtime(
+        settings = (
             isa,
             self._report and weakref.proxy(self._report),
             {
@@ -143,6 +151,9 @@ class Runtime:
             [as_path(folder) for folder in plugin_folders],
             dict(plugin_options or {}),
         )
+        self._remote = None if target is None else start_engine(target)
+        self._native: _native.Runtime = (self._remote or _native).Runtime(*settings)
+        self._engine = engine_of(self._native)
         # For `run_async`. A task waits for each request, so a bound on the queue would save little.
         self._dispatcher = Dispatcher(self._native, threads=0, queue_capacity=sys.maxsize)
 
@@ -180,7 +191,7 @@ class Runtime:
         """
         expect(allow_fallback, bool, "allow_fallback must be True or False")
         expect(cache_weights, bool, "cache_weights must be True or False")
-        options = _native.LoadOptions(
+        options = self._engine.LoadOptions(
             as_names(backends, "backends"),
             allow_fallback,
             as_named_sizes(fixed_shapes),
@@ -194,7 +205,9 @@ class Runtime:
             cache_weights,
             as_signature(signature),
         )
-        if isinstance(source, Model):
+        if self._remote:
+            native = self._remote.load(self._native, as_model(source, signature), options, bool(signature))
+        elif isinstance(source, Model):
             native = self._native.load(source._native, options)
         elif isinstance(source, Bytes):
             native = self._native.load_bytes(from_bytes(source), options)
@@ -207,10 +220,10 @@ class Runtime:
 
         A sparse matrix is checked, keeps its layout, and becomes a tuple of its parts.
         """
-        name, settings = as_name(backend), as_options(options)
+        name, settings = as_name(backend), as_options(self._native, options)
 
         def copy(tensor: RawTensor) -> _native.Allocation:
-            return _native.allocate(self._native, tensor, name, settings)
+            return self._engine.allocate(self._native, tensor, name, settings)
 
         if not is_sparse(array):
             return Allocation(copy(to_raw(as_array(array))))
@@ -218,12 +231,14 @@ class Runtime:
         raw = matrix._raw()
         _native.check_sparse(raw)
         parts = [(copy(tensor), ()) for tensor in tensors_of(raw)]
-        return Allocation(_native.make_tuple(self._native, parts), {(): matrix.format})
+        return Allocation(self._engine.make_tuple(self._native, parts), {(): matrix.format})
 
     def make_tuple(self, elements: Sequence[Allocation | Element]) -> Allocation:
         """It shares their tensors, and is released apart from them."""
         expect(elements, Sequence, "the elements must be a list of allocations")
-        native = _native.make_tuple(self._native, [as_element(element) for element in elements])
+        for element in elements:
+            require_own(self._engine, element)
+        native = self._engine.make_tuple(self._native, [as_element(element) for element in elements])
         inside = enumerate(map(formats_in, elements))
         return Allocation(native, {(index, *path): of[path] for index, of in inside for path in of})
 
@@ -241,9 +256,9 @@ class Runtime:
         `release_inputs` is as for `Network.execute`.
         """
         chain = Chain(self._native, steps, results, release_inputs)
-        settings = as_options(options, *chain.origins)
+        settings = as_options(self._native, options, *chain.origins)
         return chain.group(
-            _native.run_chain(self._native, chain.steps, chain.results, release_inputs, settings)
+            self._engine.run_chain(self._native, chain.steps, chain.results, release_inputs, settings)
         )
 
     def memory_statistics(self) -> dict[str, MemoryStatistics]:
@@ -255,7 +270,7 @@ class Runtime:
         return self._native.trim()
 
 
-class _LoadOptions(TypedDict, total=False):
+class LoadOptions(TypedDict, total=False):
     allow_fallback: bool
     precision: Precision
     sparse_weights: SparseWeights
@@ -269,11 +284,20 @@ class _LoadOptions(TypedDict, total=False):
 
 # With setdefault, threads that come first together still get the same one.
 _default: dict[None, Runtime] = {}
+_default_remote: dict[str | Target, Runtime] = {}
+_default_remote_lock = threading.Lock()
 
 
-def default_runtime() -> Runtime:
-    """The one that `load` uses. It has no budget."""
-    return _default.get(None) or _default.setdefault(None, Runtime())
+def default_runtime(target: str | Target | None = None) -> Runtime:
+    """The one that `load` uses. It has no budget. That of a target is replaced once its worker is lost."""
+    if target is None:
+        return _default.get(None) or _default.setdefault(None, Runtime())
+    check_target(target)
+    with _default_remote_lock:
+        runtime = _default_remote.get(target)
+        if runtime is None or (runtime._remote and runtime._remote.is_lost):
+            runtime = _default_remote[target] = Runtime(target=target)
+        return runtime
 
 
 def devices() -> list[Device]:
@@ -282,7 +306,12 @@ def devices() -> list[Device]:
 
 
 def load(
-    source: Source, backends: Sequence[str] = ("cpu",), threads: int = 1, **options: Unpack[_LoadOptions]
+    source: Source,
+    backends: Sequence[str] = ("cpu",),
+    threads: int = 1,
+    *,
+    target: str | Target | None = None,
+    **options: Unpack[LoadOptions],
 ) -> Network:
     """Loads a .plait, ONNX or TFLite model from a path, from bytes or from a `Model`. See `Runtime.load`."""
-    return default_runtime().load(source, backends, threads, **options)
+    return default_runtime(target).load(source, backends, threads, **options)

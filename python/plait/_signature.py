@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._allocation import Allocation, Element, RawElement, as_element, formats_in
+from ._allocation import Allocation, Element, RawElement, as_element, formats_in, require_own
 from ._arguments import as_name, expect
 from ._arrays import RawResult, RawTensor, as_buffer, element_number
 from ._dlpack import BorrowedTensor, Streams
+from ._engine import Engine, engine_of
 from ._errors import Error, ErrorCode
 from ._ports import Port, kind_of, pack, tensor_count, unpack
 from ._sparse import PART_COUNT, SparseMatrix
@@ -71,10 +72,10 @@ def sources_of(port: Port, value: object, streams: Streams | None = None) -> Seq
 def group_allocations(
     runtime: _native.Runtime, ports: Iterable[tuple[str, Port]], results: Iterable[_native.Allocation]
 ) -> dict[str, Allocation]:
-    grouped, rest = {}, iter(results)
+    grouped, rest, make_tuple = {}, iter(results), engine_of(runtime).make_tuple
     for name, port in ports:
         parts = list(itertools.islice(rest, tensor_count(port)))
-        whole = parts[0] if len(parts) == 1 else _native.make_tuple(runtime, [(part, ()) for part in parts])
+        whole = parts[0] if len(parts) == 1 else make_tuple(runtime, [(part, ()) for part in parts])
         grouped[name] = Allocation(whole, {(): port.sparse.format} if port.sparse else None)
     return grouped
 
@@ -207,7 +208,7 @@ class Signature:
     ) -> _native.BoundRun:
         self._check_names(inputs)
         self._check_buffer_names(outputs)
-        return _native.BoundRun(
+        return engine_of(handle).BoundRun(
             handle,
             [_in_place("input", placed, inputs.get(placed[0].name)) for placed in self._inputs],
             [_in_place("output", placed, outputs[placed[0].name]) for placed in self._outputs],
@@ -231,13 +232,19 @@ class Signature:
         return found
 
     def arguments(
-        self, inputs: Inputs, convert: Callable[[Port, object], Sequence[RawSource]] = sources_of
+        self,
+        engine: Engine,
+        inputs: Inputs,
+        convert: Callable[[Port, object], Sequence[RawSource]] = sources_of,
     ) -> list[RawArgument]:
         if isinstance(inputs, Allocation | Element):
             if () not in formats_in(inputs):
+                require_own(engine, inputs)
                 return [(None, as_element(inputs))]
             inputs = {port.name: inputs for port, _ in self._inputs[:1]}
         self._check_names(inputs)
+        for name, value in inputs.items():
+            require_own(engine, value, name)
         # A step's sparse output is one source, for all the positions of its input.
         return [
             argument

@@ -59,7 +59,7 @@ class Threadpool:
                 )
             if work._origin.runtime is not self._runtime:
                 raise Error("the pool is of another runtime: make it with plait.Threadpool(runtime)")
-            terms = Terms(priority, after, callback, as_options(options, work._origin))
+            terms = Terms(priority, after, callback, as_options(self._runtime, options, work._origin))
             return work._schedule(self._dispatcher, {} if inputs is None else inputs, terms)
         expect(work, list | tuple, "a pool runs a plait.Network, a plait.Handle or a list of plait.Step")
         if inputs is not None:
@@ -70,7 +70,7 @@ class Threadpool:
                 number, chain.steps, chain.results, release_inputs, raw
             ),
             chain.group,
-            Terms(priority, after, callback, as_options(options, *chain.origins)),
+            Terms(priority, after, callback, as_options(self._runtime, options, *chain.origins)),
         )
 
     def drain(self) -> None:
