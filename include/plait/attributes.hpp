@@ -25,6 +25,10 @@ class PLAIT_API Attributes {
  public:
   Attributes() = default;
   Attributes(std::initializer_list<Attribute> attributes);
+  Attributes(const Attributes& other);
+  Attributes(Attributes&&) noexcept = default;
+  Attributes& operator=(const Attributes& other) { return *this = Attributes(other); }
+  Attributes& operator=(Attributes&&) noexcept = default;
 
   void Set(std::string_view name, AttributeValue value);
   const AttributeValue* Find(std::string_view name) const;

@@ -2,6 +2,7 @@
 
 #include <plait/attributes.hpp>
 
+#include "core/attribute_value.hpp"
 #include "core/fail.hpp"
 
 namespace plait {
@@ -18,9 +19,20 @@ const T& Get(const Attributes& attributes, std::string_view name) {
 
 }  // namespace
 
+AttributeValue CopyOf(const AttributeValue& value) {
+  return std::visit([](const auto& held) { return AttributeValue(held); }, value);
+}
+
+Attributes::Attributes(const Attributes& other) {
+  attributes_.reserve(other.attributes_.size());
+  for (const Attribute& attribute : other.attributes_) {
+    attributes_.push_back({attribute.name, CopyOf(attribute.value)});
+  }
+}
+
 Attributes::Attributes(std::initializer_list<Attribute> attributes) {
   for (const Attribute& attribute : attributes) {
-    Set(attribute.name, attribute.value);
+    Set(attribute.name, CopyOf(attribute.value));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <plait/custom_operator.hpp>
 
+#include "core/attribute_value.hpp"
 #include "core/fail.hpp"
 #include "graph/ops/families.hpp"
 
@@ -19,7 +20,7 @@ constexpr Family kFamilies[] = {
 
 AttributeValue DefaultOf(const OpDef& op, const AttributeDef& def) {
   if (op.custom != nullptr) {
-    return *op.custom->attributes.Find(def.name);
+    return CopyOf(*op.custom->attributes.Find(def.name));
   }
   switch (def.type) {
     case AttributeType::kInt:
@@ -48,7 +49,7 @@ AttributeValue Checked(const AttributeDef& def, const AttributeValue& value) {
     Fail(ErrorCode::kUnsupported, "{} {} is not supported; the choices are {}", def.name,
          Quote(std::get<std::string>(value)), def.choices);
   }
-  return value;
+  return CopyOf(value);
 }
 
 }  // namespace

@@ -3,8 +3,10 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <system_error>
 
+#include <dirent.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,12 +35,23 @@ std::optional<FileStatus> FindFile(const std::filesystem::path& path) {
   return error ? std::nullopt : StatusOf(real);
 }
 
+// libstdc++ 12's directory_iterator ends the process when it runs out of memory.
+std::vector<std::string> ListNames(const std::filesystem::path& folder) {
+  const auto close = [](DIR* opened) { closedir(opened); };
+  const std::unique_ptr<DIR, decltype(close)> stream(opendir(folder.c_str()), close);
+  std::vector<std::string> names;
+  while (const dirent* entry = stream != nullptr ? readdir(stream.get()) : nullptr) {
+    if (const std::string_view name = entry->d_name; name != "." && name != "..") {
+      names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
 std::vector<FileStatus> ListFiles(const std::filesystem::path& folder) {
   std::vector<FileStatus> files;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (std::optional<FileStatus> file = StatusOf(entry->path())) {
+  for (const std::string& name : ListNames(folder)) {
+    if (std::optional<FileStatus> file = StatusOf(folder / name)) {
       files.push_back(std::move(*file));
     }
   }

@@ -20,6 +20,8 @@ struct FileStatus {
 
 /// The regular file that `path` leads to, under its real path.
 std::optional<FileStatus> FindFile(const std::filesystem::path& path);
+/// Of all that is right in it. Empty if it cannot be read.
+std::vector<std::string> ListNames(const std::filesystem::path& folder);
 /// The regular files that are right in it, without links. Empty if it cannot be read.
 std::vector<FileStatus> ListFiles(const std::filesystem::path& folder);
 

@@ -40,14 +40,15 @@ class SignalsBlocked {
 };
 
 /// Version 2 has both numbers in one file, with "max" for no quota. Version 1 has two files, and -1.
-std::optional<size_t> QuotaOfGroup(const path& group) {
+/// The names are joined as text: out of memory, libstdc++ 12 can crash appending to a path that ends in "/".
+std::optional<size_t> QuotaOfGroup(const std::string& group) {
   int64_t quota = 0;
   int64_t period = 0;
-  if (std::ifstream both(group / "cpu.max"); both) {
+  if (std::ifstream both(group + "/cpu.max"); both) {
     both >> quota >> period;
   } else {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
+    std::ifstream(group + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(group + "/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? std::optional(static_cast<size_t>(DivideUp(quota, period))) : std::nullopt;
 }
@@ -94,9 +95,10 @@ std::optional<size_t> CpuQuota(const path& root) {
       continue;
     }
     // A group's ancestors limit it too, and a container may see its own group as the root.
-    const path mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
+    const std::string mount =
+        root.native() + (controllers.empty() ? "/sys/fs/cgroup/" : "/sys/fs/cgroup/cpu/");
     for (path within = path(group).relative_path();; within = within.parent_path()) {
-      if (const std::optional<size_t> quota = QuotaOfGroup(mount / within)) {
+      if (const std::optional<size_t> quota = QuotaOfGroup(mount + within.native())) {
         tightest = std::min(*quota, tightest.value_or(SIZE_MAX));
       }
       if (within.empty()) {

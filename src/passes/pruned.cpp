@@ -8,6 +8,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/attribute_value.hpp"
 #include "graph/evaluate.hpp"
 #include "graph/ops/integer.hpp"
 #include "passes/rewriter.hpp"
@@ -156,7 +157,7 @@ class Pruner {
     pruned.attributes =
         CompleteAttributes(*pruned.op, {{"transpose_weights", weights->is_transposed ? 1 : 0}});
     for (const char* name : {"activation", "alpha", "beta"}) {
-      pruned.attributes.Set(name, *node.attributes.Find(name));
+      pruned.attributes.Set(name, CopyOf(*node.attributes.Find(name)));
     }
     if (layer.has_weights_on_left) {
       pruned.inputs = {node.inputs[1], node.inputs[0]};
@@ -291,7 +292,7 @@ class Pruner {
     }
     Attributes attributes;
     for (const AttributeDef& attribute : GetOp(name).attributes) {
-      attributes.Set(attribute.name, *epilogue.Find(attribute.name));
+      attributes.Set(attribute.name, CopyOf(*epilogue.Find(attribute.name)));
     }
     return rewriter_.Emit(name, {value}, attributes);
   }

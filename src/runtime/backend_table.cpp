@@ -6,6 +6,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "backends/ref/backend.hpp"
+#include "os/folder.hpp"
 #include "os/library.hpp"
 #include "runtime/signature.hpp"
 
@@ -149,11 +150,9 @@ std::vector<DeviceInfo> BackendTable::ListDevices() const {
   }
   std::set<std::string> plugins = {std::string(kOwnPlugin)};
   for (const std::filesystem::path& folder : folders_) {
-    std::error_code unreadable;
-    for (const auto& entry : std::filesystem::directory_iterator(folder, unreadable)) {
-      const std::string stem = entry.path().stem().string();
-      if (stem.starts_with(kPrefix) && entry.path().extension() == kSuffix) {
-        plugins.insert(stem.substr(kPrefix.size()));
+    for (const std::string& name : os::ListNames(folder)) {
+      if (name.starts_with(kPrefix) && name.ends_with(kSuffix)) {
+        plugins.insert(name.substr(kPrefix.size(), name.size() - kPrefix.size() - kSuffix.size()));
       }
     }
   }

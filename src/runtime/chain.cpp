@@ -330,7 +330,18 @@ std::unique_ptr<ChainRun::QueuedStep> ChainRun::QueueStep(size_t index, Values& 
   if (index + 1 < step_count_ && !engine_.environment->memory->HasBudgets()) {
     run.AllowQueued();
   }
-  (handle_ != nullptr ? *handle_ : *queued->handle.emplace(engine_.networks, step.entry)).Run(run, claim);
+  if (handle_ != nullptr) {
+    // Giving the results ids can fail, so it comes before the handle's state advances.
+    run.OnCommit([&] {
+      Values results = run.TakeResults();
+      // An output that is bound to state has none.
+      std::erase(results, nullptr);
+      handles_results_ = engine_.allocations.Add(results);
+    });
+    handle_->Run(run, claim);
+    return nullptr;
+  }
+  queued->handle.emplace(engine_.networks, step.entry)->Run(run, claim);
   std::ranges::move(run.TakeResults(), values.begin() + static_cast<ptrdiff_t>(step.first_value));
   if (run.End().event == nullptr) {
     queued->handle.reset();
@@ -368,7 +379,7 @@ ChainRun::Values ChainRun::RunSteps(Claim& claim) {
   }
   Values results;
   for (const ValueId value : results_) {
-    // An output that is bound to state has none.
+    // A run on the caller's handle leaves none here.
     if (values[value] != nullptr) {
       results.push_back(values[value]);
     }
@@ -389,7 +400,8 @@ std::vector<AllocationId> ChainRun::Run(const RunOptions& options) {
     InStep(index, [&] { CheckStep(index, known, claim); });
   }
   try {
-    return engine_.allocations.Add(claim.Persist([&] { return RunSteps(claim); }));
+    const Values results = claim.Persist([&] { return RunSteps(claim); });
+    return handle_ != nullptr ? std::move(handles_results_) : engine_.allocations.Add(results);
   } catch (const Error& error) {
     // Nothing of the caller's is written before the last of the memory is in hand, so such a call can be made
     // again.

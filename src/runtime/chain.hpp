@@ -99,6 +99,7 @@ class ChainRun {
   std::vector<size_t>
       last_reader_;  ///< For each value, as in FindValues(). One that nothing reads has its own step.
   std::vector<ValueId> results_;
+  std::vector<AllocationId> handles_results_;  ///< Of a run on the caller's handle.
 };
 
 }  // namespace plait

@@ -279,6 +279,7 @@ void WorkingMemHandle::RunInside(IRunTensors& tensors, Claim& claim) {
     while (!TryRun(tensors, provision, claim)) {
       provision.WaitAtStart();
     }
+    tensors.Commit();
     memory_.state.Advance();
   });
 }

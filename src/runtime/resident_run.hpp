@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -33,6 +34,8 @@ class ResidentRun final : public IRunTensors {
   /// Lets it return once it is queued, if it works on one device and leaves all its outputs there. The caller
   /// then keeps this object until it has synchronised the handle.
   void AllowQueued() { may_stay_queued_ = true; }
+  /// If `action` throws, the run fails and leaves the handle's state as it was.
+  void OnCommit(std::function<void()> action) { on_commit_ = std::move(action); }
   /// Without an event if it has ended.
   const Pending& End() const { return end_; }
 
@@ -42,6 +45,7 @@ class ResidentRun final : public IRunTensors {
   void SetOutputs(const Segment& last, RunArguments& arguments, Claim& claim) override;
   void Begin(RunArguments& arguments, const WorkingMemory& memory) override;
   bool TryLeaveQueued(const Segment& last, const WorkingMemory& memory) override;
+  void Commit() override { on_commit_(); }
 
   /// After the run: one for each output of the network, and null for those that are bound to state.
   std::vector<std::shared_ptr<Resident>> TakeResults();
@@ -61,6 +65,7 @@ class ResidentRun final : public IRunTensors {
   Pending earlier_;
   Pending end_;
   bool may_stay_queued_ = false;
+  std::function<void()> on_commit_ = [] {};
   WorkingSet pins_;  ///< After the inputs, which it points to.
 };
 

@@ -28,6 +28,8 @@ class IRunTensors {
   virtual void Begin(RunArguments& /*arguments*/, const WorkingMemory& /*memory*/) {}
   /// The last segment is queued. Whether the call may return before a device has ended it.
   virtual bool TryLeaveQueued(const Segment& /*last*/, const WorkingMemory& /*memory*/) { return false; }
+  /// The last that may fail. The state advances right after it.
+  virtual void Commit() {}
 };
 
 /// Into the caller's buffers.

@@ -1,6 +1,7 @@
 // Pooling, its inverse, and normalisation by a pool along the channels.
 #include <array>
 
+#include "core/attribute_value.hpp"
 #include "core/fail.hpp"
 #include "formats/onnx/importer.hpp"
 #include "formats/onnx/ops/formulas.hpp"
@@ -20,7 +21,7 @@ Value Pool(Node& node, std::string_view op, Value x, const Attributes& own = {})
   // With auto_pad, the specification's two formulas for the output's size come to the same.
   attributes.Set("ceil_mode", int64_t{node.Flag("ceil_mode") && AutoPad(node) == "NOTSET"});
   for (const Attribute& attribute : own.All()) {
-    attributes.Set(attribute.name, attribute.value);
+    attributes.Set(attribute.name, CopyOf(attribute.value));
   }
   return layout.ChannelsFirst(node.Op(op, {layout.ChannelsLast(x)}, attributes));
 }
