@@ -2,7 +2,9 @@ project('plait', 'cpp',
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0.0',
-  default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_staticpic=true'],
+  default_options: [
+    'cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_ndebug=true', 'b_staticpic=true',
+  ],
 )
 
 fs = import('fs')
@@ -15,8 +17,9 @@ if cxx.get_id() == 'gcc' and cxx.version().version_compare('<13')
 endif
 
 threads = dependency('threads')
+headers_only = {'compile_args': true, 'includes': true}
 fmt = declare_dependency(
-  dependencies: dependency('fmt').partial_dependency(includes: true),
+  dependencies: dependency('fmt', include_type: 'system').partial_dependency(kwargs: headers_only),
   compile_args: '-DFMT_HEADER_ONLY',
 )
 

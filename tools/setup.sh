@@ -99,5 +99,5 @@ require_test_tools() {
 # configure_tests -DOPTION=VALUE...: sets `build` up with the tests and the Python package.
 configure_tests() {
   require_test_tools
-  configure build -Dtests=true -Dpython=true -Dinterpreter="$cache/test-venv/bin/python" "$@"
+  configure build -Dtests=true -Db_ndebug=false -Dpython=true -Dinterpreter="$cache/test-venv/bin/python" "$@"
 }

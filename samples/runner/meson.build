@@ -1,6 +1,6 @@
 # Nothing here is hot, and CLI11 and the JSON library take minutes to optimise.
 runner_options = ['optimization=0']
-stb_headers = dependency('stb', include_type: 'system').partial_dependency(compile_args: true, includes: true)
+stb_headers = dependency('stb', include_type: 'system').partial_dependency(kwargs: headers_only)
 runner_dependencies = [declare_dependency(include_directories: public_includes), threads, fmt, stb_headers]
 
 # All that reads and writes files, apart so that the tests can link to it.

@@ -1,4 +1,4 @@
-library_dependencies += dependency('libxxhash').partial_dependency(includes: true)
+library_dependencies += dependency('libxxhash', include_type: 'system').partial_dependency(kwargs: headers_only)
 
 library_sources += files(
   'attributes.cpp',

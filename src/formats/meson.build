@@ -1,5 +1,5 @@
 # It is used through its headers alone, so the library does not link to it.
-format_dependencies = [dependency('flatbuffers').partial_dependency(includes: true)]
+format_dependencies = [dependency('flatbuffers', include_type: 'system').partial_dependency(kwargs: headers_only)]
 library_dependencies += format_dependencies
 compile_schema = [find_program('flatc', native: true), '--cpp', '--scoped-enums', '-o', '@OUTDIR@', '@INPUT@']
 
