@@ -4,11 +4,13 @@ package_files = [
   '_allocation.py',
   '_arguments.py',
   '_arrays.py',
+  '_batches.py',
   '_builder.py',
   '_chain.py',
   '_command.py',
   '_dispatcher.py',
   '_dlpack.py',
+  '_engine.py',
   '_errors.py',
   '_handle.py',
   '_model.py',
@@ -24,6 +26,7 @@ package_files = [
   '_signature.py',
   '_sparse.py',
   '_streams.py',
+  '_target.py',
   '_threadpool.py',
   '_values.py',
   'py.typed',
@@ -46,6 +49,7 @@ package_targets = [
     dependencies: [runner_io_dep, plait_internal],
     install: true,
     install_dir: package_folder,
+    install_tag: 'python-runtime',
   ),
 ]
 # Each looks for the plug-in beside itself.
@@ -54,9 +58,11 @@ if has_cuda
     kwargs: cuda_plugin_arguments,
     install: true,
     install_dir: package_folder,
+    install_tag: 'python-runtime',
   )
 endif
 foreach file : package_files
   package_targets += import('fs').copyfile(file)
 endforeach
+subdir('_remote')
 alias_target('python', package_targets)
