@@ -274,6 +274,7 @@ class LoadOptions(TypedDict, total=False):
     allow_fallback: bool
     precision: Precision
     sparse_weights: SparseWeights
+    cache_weights: bool
     signature: str | None
     fixed_shapes: Shapes | None
     max_shapes: Shapes | None
