@@ -16,6 +16,12 @@ if cxx.get_id() == 'gcc' and cxx.version().version_compare('<13')
   add_project_arguments('-Wno-restrict', language: 'cpp')
 endif
 
+# Clang finds libstdc++ 12's own stable_sort() deprecated.
+if not cxx.compiles('#include <algorithm>\nvoid Sort(int* x) { std::stable_sort(x, x + 2); }',
+    args: ['-std=c++20', '-Werror=deprecated-declarations'], name: 'stable_sort() without a warning')
+  add_project_arguments('-Wno-deprecated-declarations', language: 'cpp')
+endif
+
 threads = dependency('threads')
 headers_only = {'compile_args': true, 'includes': true}
 fmt = declare_dependency(
@@ -51,6 +57,7 @@ library_parts += static_library('plait_cold', cold_sources,
   cpp_args: library_arguments,
   gnu_symbol_visibility: 'inlineshidden',
   override_options: optimization in ['2', '3'] ? 'optimization=s' : library_options,
+  pic: true,
 )
 plait_static = static_library('plait', library_sources,
   include_directories: internal_includes,
@@ -65,14 +72,16 @@ plait_static = static_library('plait', library_sources,
 
 # Symbols are bound at load, so that a real-time run never enters the dynamic linker.
 bind_now = ['-Wl,-z,now']
-# The C++ interface passes structs by value, so each minor version is a library of its own.
 version_parts = meson.project_version().split('.')
-soversion = version_parts[0] + '.' + version_parts[1]
+soversion = '0'  # That of the C interface.
+exports = configure_file(input: 'src/exports.map.in', output: 'exports.map',
+  configuration: {'MINOR_VERSION': version_parts[0] + '.' + version_parts[1]},
+)
 plait_shared = shared_library('plait',
   link_whole: plait_static,
   dependencies: threads,
-  link_args: bind_now + ['-Wl,--gc-sections', '-Wl,--version-script=' + meson.current_source_dir() / 'src/exports.map'],
-  link_depends: 'src/exports.map',
+  link_args: bind_now + ['-Wl,--gc-sections', '-Wl,--version-script=' + meson.current_build_dir() / 'exports.map'],
+  link_depends: exports,
   version: meson.project_version(),
   soversion: soversion,
   install: true,

@@ -105,6 +105,7 @@ foreach isa, arguments : cpu_isas
     cpp_args: cpu_kernel_arguments + arguments + ['-DPLAIT_ISA_NAMESPACE=' + isa],
     gnu_symbol_visibility: 'inlineshidden',
     override_options: library_options,
+    pic: true,
   )
   cpu_kernel_libraries += {isa: kernels}
   library_parts += kernels

@@ -35,6 +35,8 @@ cuda_toolchain = static_library('plait_cuda_toolchain', toolchain_sources,
   dependencies: [cuda_headers] + library_dependencies,
   cpp_args: library_arguments,
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: library_options,
+  pic: true,
 )
 
 subdir('kernels')
@@ -88,6 +90,8 @@ cuda_backend = static_library('plait_cuda_backend',
   dependencies: [cuda_headers] + library_dependencies,
   cpp_args: library_arguments,
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: library_options,
+  pic: true,
 )
 
 cuda_structured = static_library('plait_cuda_structured',
@@ -96,6 +100,8 @@ cuda_structured = static_library('plait_cuda_structured',
   dependencies: [cusparse_lt_headers] + library_dependencies,
   cpp_args: library_arguments,
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: library_options,
+  pic: true,
 )
 
 # It takes what it needs of the library's code, so it serves a program that has the library linked in too.

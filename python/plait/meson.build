@@ -43,6 +43,7 @@ package_targets = [
     override_options: 'optimization=1',
     subdir: 'plait',
     install: true,
+    install_tag: 'python-runtime',
   ),
   executable('plait',
     objects: runner.extract_all_objects(recursive: false),

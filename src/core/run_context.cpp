@@ -5,6 +5,7 @@
 #include <plait/backend.hpp>
 
 #include "core/fail.hpp"
+#include "core/foreign_code.hpp"
 #include "os/float_mode.hpp"
 
 namespace plait {
@@ -82,7 +83,7 @@ void Launch::Run(const RunContext& context) const {
   IProfiler* profiler = context.Options().profiler;
   const Clock::time_point start = profiler != nullptr ? Clock::now() : Clock::time_point();
   try {
-    workload->Run(*tensors, *data, context);
+    CallForeign([&] { workload->Run(*tensors, *data, context); });
   } catch (const Error& error) {
     Rethrow(error, label);
   }

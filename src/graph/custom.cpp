@@ -1,10 +1,12 @@
 #include "graph/custom.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include <plait/custom_operator.hpp>
 
 #include "core/element.hpp"
+#include "core/foreign_code.hpp"
 #include "graph/infer_context.hpp"
 
 namespace plait {
@@ -23,10 +25,13 @@ void Infer(InferContext& context) {
     Require(!is_shape || !shape || shape->Elements() <= kMaxTrackedElements,
             "input {} decides a shape, and so may have at most {} elements", inputs.size(),
             kMaxTrackedElements);
-    knows_all = knows_all && shape && (!is_shape || input.data != nullptr || shape->Elements() == 0);
-    inputs.push_back({input.type, is_shape ? input.data : nullptr});
+    // An empty one is known, though it may have no address.
+    static constexpr int64_t kNothing = 0;
+    const void* elements = shape && shape->Elements() == 0 ? &kNothing : input.data;
+    knows_all = knows_all && shape && (!is_shape || elements != nullptr);
+    inputs.push_back({input.type, is_shape ? elements : nullptr});
   }
-  std::vector<ValueType> outputs = op.custom->infer(context.Attrs(), inputs);
+  std::vector<ValueType> outputs = CallForeign([&] { return op.custom->infer(context.Attrs(), inputs); });
   if (outputs.size() != op.outputs) {
     Fail(ErrorCode::kInternal, "its shape function gave {} types for {} outputs", outputs.size(), op.outputs);
   }
@@ -79,6 +84,26 @@ std::shared_ptr<const CustomOperator> FindCustomOperator(const CustomOperators& 
 
 std::shared_ptr<const CustomOperator> CustomOperatorOf(const OpDef& op) {
   return op.custom != nullptr ? static_cast<const Declaration&>(op).owner : nullptr;
+}
+
+void CheckAgainstLoad(std::span<const ValueType> planned, std::span<const ValueType> at_load,
+                      size_t outputs) {
+  std::map<int32_t, Dim> sizes;
+  const auto fits = [&](Dim size, Dim then) {
+    return size == (then.IsKnown() ? then : sizes.try_emplace(then.Symbol(), size).first->second);
+  };
+  for (size_t index = 0; index < planned.size(); ++index) {
+    const ValueType& then = at_load[index];
+    const bool holds = planned[index].element == then.element &&
+                       (!then.dims || std::ranges::equal(planned[index].dims.value(), *then.dims, fits));
+    if (!holds && index + outputs >= planned.size()) {
+      Fail(ErrorCode::kInternal,
+           "its shape function gives {} for output {}, against what it gave at load: {}, with the sizes that "
+           "it "
+           "took from its inputs",
+           ToString(planned[index]), index + outputs - planned.size(), ToString(then));
+    }
+  }
 }
 
 const OpDef& Declare(const std::shared_ptr<const CustomOperator>& custom, CustomOpDefs& declared) {

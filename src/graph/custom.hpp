@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string_view>
 
 #include <plait/model.hpp>
@@ -22,6 +23,10 @@ std::shared_ptr<const CustomOperator> FindCustomOperator(const CustomOperators& 
 
 /// Null for a primitive.
 std::shared_ptr<const CustomOperator> CustomOperatorOf(const OpDef& op);
+
+/// Passes have relied on what a shape function said at load, so it must hold in each plan. Both lists have
+/// the types of the inputs that are present, and then those of the outputs.
+void CheckAgainstLoad(std::span<const ValueType> planned, std::span<const ValueType> at_load, size_t outputs);
 
 /// Adds its declaration to those that a model keeps alive, unless it is among them.
 const OpDef& Declare(const std::shared_ptr<const CustomOperator>& custom, CustomOpDefs& declared);

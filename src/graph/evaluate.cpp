@@ -5,6 +5,7 @@
 
 #include "core/bytes.hpp"
 #include "core/fail.hpp"
+#include "core/foreign_code.hpp"
 #include "core/strides.hpp"
 
 namespace plait {
@@ -23,8 +24,8 @@ std::unique_ptr<IWorkload> CreateWorkload(const IBackend& backend, const Graph& 
   std::vector<ValueType> outputs(node.outputs.size());
   std::ranges::transform(node.outputs, outputs.begin(), [&](ValueId id) { return graph.values[id].type; });
   try {
-    return backend.CreateWorkload({node.op->name, node.attributes, inputs, outputs, node.op->custom},
-                                  context);
+    const NodeInfo info{node.op->name, node.attributes, inputs, outputs, node.op->custom};
+    return CallForeign([&] { return backend.CreateWorkload(info, context); });
   } catch (const Error& error) {
     Rethrow(error, Describe(graph, node));
   }

@@ -312,10 +312,13 @@ Values GraphBuilder::Node(std::string_view op, const Values& inputs, const Attri
 
 Values GraphBuilder::Node(const std::shared_ptr<const CustomOperator>& op, const Values& inputs,
                           const Attributes& attributes, std::string name) {
-  const OpDef& def = Declare(op, impl_->Data().custom_ops);
-  return impl_->Append(
+  CustomOpDefs declared = impl_->Data().custom_ops;
+  const OpDef& def = Declare(op, declared);
+  Values results = impl_->Append(
       {.op = &def, .name = std::move(name), .inputs = impl_->Resolve(inputs, true), .attributes = attributes},
       def.outputs);
+  impl_->Data().custom_ops = std::move(declared);
+  return results;
 }
 
 Values GraphBuilder::If(Value condition, const Branch& then_branch, const Branch& else_branch,
@@ -354,6 +357,7 @@ Values GraphBuilder::Inline(const Model& model, const std::map<std::string, Valu
   // What a failed call has added is used by nothing, but would still be verified and printed.
   const size_t nodes = impl_->Current().nodes.size();
   const size_t states = impl_->States().size();
+  const size_t custom_ops = impl_->Data().custom_ops.size();
   const auto name_state = [&](const std::string& name) {
     if (impl_->IsNested()) {
       Fail(ErrorCode::kUnsupported, "it has the state {}, so it cannot be inlined into a nested graph",
@@ -370,6 +374,7 @@ Values GraphBuilder::Inline(const Model& model, const std::map<std::string, Valu
   } catch (const Error& error) {
     impl_->States().resize(states);
     impl_->Current().nodes.resize(nodes);
+    impl_->Data().custom_ops.resize(custom_ops);
     Rethrow(error, model.Data().name);
   }
 }

@@ -41,8 +41,12 @@ __attribute__((no_sanitize("address", "thread"))) void ReadPages(uintptr_t begin
   }
 }
 
-int TouchObject(dl_phdr_info* object, size_t /*size*/, void* /*argument*/) {
-  if (Contains(*object, reinterpret_cast<uintptr_t>(&TouchCode)) || IsSystemLibrary(object->dlpi_name)) {
+int TouchObject(dl_phdr_info* object, size_t /*size*/, void* addresses) {
+  const auto holds = [&](const void* address) {
+    return Contains(*object, reinterpret_cast<uintptr_t>(address));
+  };
+  if (holds(reinterpret_cast<const void*>(&TouchCode)) || IsSystemLibrary(object->dlpi_name) ||
+      std::ranges::any_of(*static_cast<std::span<const void* const>*>(addresses), holds)) {
     for (const auto& header : SegmentsOf(*object)) {
       if (header.p_type == PT_LOAD && (header.p_flags & PF_R) != 0) {
         const uintptr_t begin = object->dlpi_addr + header.p_vaddr;
@@ -102,8 +106,8 @@ void TouchForWriting(std::span<std::byte> memory) noexcept {
   }
 }
 
-void TouchCode() noexcept {
-  dl_iterate_phdr(TouchObject, nullptr);
+void TouchCode(std::span<const void* const> addresses) noexcept {
+  dl_iterate_phdr(TouchObject, &addresses);
 }
 
 }  // namespace plait::os

@@ -5,6 +5,7 @@
 
 #include "core/element.hpp"
 #include "core/strides.hpp"
+#include "graph/custom.hpp"
 #include "graph/evaluate.hpp"
 #include "graph/graph.hpp"
 
@@ -19,14 +20,15 @@ std::vector<const PlannedTensor*> Unplaced(const TensorList& tensors) {
   return {tensors.begin(), tensors.end()};
 }
 
-std::string DescribeWith(const Instruction& instruction, const TensorList& inputs) {
+/// Of those that are present.
+std::vector<ValueType> TypesOf(const TensorList& inputs) {
   std::vector<ValueType> types;
   for (const PlacedTensor* input : inputs) {
     if (input != nullptr) {
       types.push_back(ValueType::Of(input->type, input->shape));
     }
   }
-  return Describe(instruction.name, *instruction.op, types);
+  return types;
 }
 
 }  // namespace
@@ -73,7 +75,7 @@ void NodePlanner::Plan(const Instruction& instruction) {
       outputs = writer_.Compute(adapted, inferred.outputs);
     }
   } catch (const Error& error) {
-    Rethrow(error, DescribeWith(instruction, inputs));
+    Rethrow(error, Describe(instruction.name, *instruction.op, TypesOf(inputs)));
   }
   for (size_t output = 0; output < outputs.size(); ++output) {
     slots_[instruction.outputs[output]] = outputs[output];
@@ -96,6 +98,11 @@ Inferred NodePlanner::Infer(const Instruction& instruction, const TensorList& in
   context.Run();
   for (const ValueType& output : context.Result().outputs) {
     PLAIT_ASSERT(output.StaticShape().has_value());
+  }
+  if (instruction.op->custom != nullptr) {
+    std::vector<ValueType> planned = TypesOf(inputs);
+    std::ranges::copy(context.Result().outputs, std::back_inserter(planned));
+    CheckAgainstLoad(planned, instruction.load_types, instruction.outputs.size());
   }
   return std::move(context.Result());
 }

@@ -86,6 +86,8 @@ struct Instruction {
   /// The inputs that are broadcast for some shapes within the network's bounds. They are planned as if for
   /// all.
   std::vector<bool> may_stretch;
+  /// For a custom operator: the types that its inputs and then its outputs had at load.
+  std::vector<ValueType> load_types;
   bool may_leave_gaps = false;  ///< For a view; see PlacedTensor::may_have_gaps.
 };
 

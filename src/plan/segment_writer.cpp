@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/foreign_code.hpp"
 #include "core/strides.hpp"
 
 namespace plait {
@@ -157,7 +158,7 @@ Call& SegmentWriter::Describe(std::span<const PlacedTensor* const> inputs,
 
 void SegmentWriter::Launch(Call& call, const IWorkload& workload, SpaceId space) {
   ExecutionData& data = call.execution.second;
-  data = workload.Plan(call.tensors, program_.workers);
+  data = CallForeign([&] { return workload.Plan(call.tensors, program_.workers); });
   if (data.scratch_bytes > 0) {
     const uint64_t role = call.is_copy ? role_++ : kScratchRole;
     call.scratch =

@@ -1,6 +1,7 @@
 #include "runtime/handle.hpp"
 
 #include <thread>
+#include <typeinfo>
 
 #include "core/fail.hpp"
 #include "os/pages.hpp"
@@ -176,7 +177,12 @@ void WorkingMemHandle::PrepareRealTime(const InputShapes& shapes, const RunOptio
     cached.is_pinned = true;
     memory_.arenas.KeepResident();
     memory_.state.TouchPages();
-    os::TouchCode();
+    // A workload's code lies with its type, which may be the application's or a plug-in's.
+    std::vector<const void*> types;
+    for (const Launch& launch : cached.segment->launches) {
+      types.push_back(&typeid(*launch.workload));
+    }
+    os::TouchCode(types);
     // The first look at the clock maps in the kernel's page for it, which a run with a deadline needs.
     static_cast<void>(Clock::now());
   });

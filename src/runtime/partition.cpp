@@ -216,6 +216,14 @@ class Partitioner {
       program_.slots[instruction.outputs[0]].viewed =
           sources_[base].constant != nullptr ? base : program_.slots[base].viewed;
     }
+    if (node.op->custom != nullptr) {
+      for (const ValueId input : node.inputs) {
+        if (input != kNoValue) {
+          instruction.load_types.push_back(scope.graph.values[input].type);
+        }
+      }
+      std::ranges::copy(info.outputs, std::back_inserter(instruction.load_types));
+    }
     instruction.may_leave_gaps = MayLeaveGaps(scope.graph, node);
     if (is_bounded_) {
       instruction.may_stretch = InputsThatMayStretch(scope.graph, node);
@@ -236,7 +244,13 @@ class Partitioner {
     const auto offer = [&](const std::shared_ptr<const IBackend>& backend) {
       instruction.space = SpaceOf(backend);
       instruction.backend = backend->Id();
-      instruction.workload = CreateWorkload(*backend, graph, node, stores_[instruction.space]);
+      WeightStore& store = stores_[instruction.space];
+      if (node.op->custom == nullptr && (backend == reference_ || instruction.backend == "cpu")) {
+        instruction.workload = CreateWorkload(*backend, graph, node, store);
+      } else {
+        ForeignWeights weights(store, node.op->custom != nullptr ? node.op->name : instruction.backend);
+        instruction.workload = CreateWorkload(*backend, graph, node, weights);
+      }
       return instruction.workload != nullptr;
     };
     const bool is_settled =

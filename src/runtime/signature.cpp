@@ -28,9 +28,11 @@ size_t FindPort(const std::vector<TensorInfo>& ports, std::string_view name, siz
 void CheckInput(const TensorInfo& port, DataType type, const Shape& shape) {
   const auto fits = [](Dim dim, int64_t size) { return !dim.IsKnown() || dim == size; };
   const auto is_within = [](int64_t bound, int64_t size) { return bound == kDynamic || size <= bound; };
-  const bool is_negative = std::ranges::any_of(shape, [](int64_t size) { return size < 0; });
-  if (type != port.type.element || is_negative ||
-      (port.type.dims && !std::ranges::equal(*port.type.dims, shape, fits))) {
+  if (const int64_t* negative = std::ranges::find_if(shape, [](int64_t size) { return size < 0; });
+      negative != shape.end()) {
+    Refuse("input {} must be {}, but has the size {}", Quote(port.name), ToString(port.type), *negative);
+  }
+  if (type != port.type.element || (port.type.dims && !std::ranges::equal(*port.type.dims, shape, fits))) {
     Refuse("input {} must be {}, but is {}{}", Quote(port.name), ToString(port.type), ToString(type),
            ToString(shape));
   }

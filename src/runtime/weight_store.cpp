@@ -2,10 +2,22 @@
 
 #include <cstring>
 
+#include "core/fail.hpp"
+
 namespace plait {
 
 const void* WeightStore::Pack(const void* constant, std::string_view form, size_t bytes,
                               const std::function<void(void* packed)>& fill) {
+  return Store(constant, form, bytes, fill, account_.device == nullptr ? room_.Cache() : nullptr);
+}
+
+const void* WeightStore::PackAnew(const void* constant, std::string_view form, size_t bytes,
+                                  const std::function<void(void* packed)>& fill) {
+  return Store(constant, form, bytes, fill, nullptr);
+}
+
+const void* WeightStore::Store(const void* constant, std::string_view form, size_t bytes,
+                               const std::function<void(void* packed)>& fill, WeightCache* cache) {
   auto key = std::make_tuple(constant, std::string(form), bytes);
   if (const auto found = packed_.find(key); found != packed_.end() && constant != nullptr) {
     return found->second;
@@ -13,7 +25,6 @@ const void* WeightStore::Pack(const void* constant, std::string_view form, size_
   if (bytes == 0) {
     return nullptr;
   }
-  WeightCache* cache = account_.device == nullptr ? room_.Cache() : nullptr;
   const void* weights = cache != nullptr ? cache->Find(form, bytes) : nullptr;
   if (weights != nullptr) {
     network_.cached_weights = cache->File();
@@ -46,6 +57,11 @@ const void* WeightStore::Keep(const GraphValue& constant) {
   const PlannedTensor tensor = constant.AsTensor();
   const size_t bytes = ByteSize(tensor.type, tensor.shape);
   return Pack(tensor.data, {}, bytes, [&](void* kept) { std::memcpy(kept, tensor.data, bytes); });
+}
+
+const void* ForeignWeights::Pack(const void* constant, std::string_view form, size_t bytes,
+                                 const std::function<void(void* packed)>& fill) {
+  return store_.PackAnew(constant, Format("{}: {}", Quote(owner_), form), bytes, fill);
 }
 
 }  // namespace plait

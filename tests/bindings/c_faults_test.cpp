@@ -285,7 +285,7 @@ TEST_CASE_METHOD(CRig, "an accepted request is answered once, wherever the heap 
     plait_pool_create(runtime, nullptr, pool.Out(), Ok());
     std::vector<const plait_answer*> answers;
     answers.reserve(2);
-    const auto request = Sized(plait_request{.network = network,
+    const auto request = Sized(plait_request{.network = is_borrowed ? network : plait_network{},
                                              .handle = is_borrowed ? nullptr : handle.Get(),
                                              .inputs = &input,
                                              .input_count = 1,

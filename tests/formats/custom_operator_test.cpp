@@ -63,6 +63,12 @@ TEST_CASE("a custom operator runs with its attributes or their defaults, after i
 
 TEST_CASE("a custom operator comes from ONNX, and goes before the importer's own") {
   CHECK(IsSnakeOfGiven(LoadAndRun(OnnxFile("com.example::Snake", {{"alpha", 2.0}}), {snake::Create()}), 2));
+  const std::string graph =
+      onnx::GraphProto().Input("x", Ints{3}).Node("com.example::Snake", {"x"}, {"y"}).Output("y").Bytes();
+  REQUIRE(graph.size() < 128);
+  // The version of the format, and the graph.
+  const std::string without_opset = "\x08\x08\x3a" + std::string(1, static_cast<char>(graph.size())) + graph;
+  CHECK(IsSnakeOfGiven(LoadAndRun(without_opset, {snake::Create()}), 1));
   const auto as_relu = ChangedSnake([](CustomOperator& op) { op.name = "Relu"; });
   CHECK(IsSnakeOfGiven(LoadAndRun(OnnxFile("Relu", {}), {as_relu}), 1));
 
@@ -199,6 +205,76 @@ TEST_CASE("a custom operator's shapes may follow data, and it sees the types tha
   }
   CheckError(kInvalidArgument, {"custom:Split"},
              [&] { network.Run(Inputs(CountingTensor({5}), IntTensor({1}, {9}))); });
+}
+
+TEST_CASE("a shape function must keep what it said at load") {
+  const auto refused = [](std::string_view part, ValueType (*infer)(Dim size)) {
+    const auto op = ChangedSnake([&](CustomOperator& changed) {
+      changed.infer = [=](const Attributes&, std::span<const Operand> inputs) {
+        return std::vector{infer(inputs[0].type->dims.value()[0])};
+      };
+    });
+    CheckError(kInternal, {"the node", part}, [&] { Network(OneNode(op)).Run(Given()); });
+  };
+  refused("at load: f32[0]", [](Dim size) { return ValueType{kF32, Dims{size.Size() / 2}}; });
+  refused("gives i64[3]", [](Dim size) {
+    return size.IsKnown() ? ValueType{kI64, Dims{size}} : ValueType();
+  });
+  refused("gives f32[1]", [](Dim size) { return ValueType{kF32, Dims{size.IsKnown() ? 1 : size}}; });
+  refused("threw \"a flaw\"", [](Dim size) {
+    return size.IsKnown() ? throw std::logic_error("a flaw") : ValueType{kF32, Dims{size}};
+  });
+}
+
+/// Gives its constant second input times a factor, which it packs at load.
+class Scaled final : public IWorkload {
+ public:
+  Scaled(const NodeInfo& node, ILoadContext& context, float factor)
+      : packed_(context.Pack(node.inputs[1].constant, "scaled", kBytes, [&](void* to) {
+          const auto* from = static_cast<const float*>(node.inputs[1].constant);
+          std::transform(from, from + 3, static_cast<float*>(to), [&](float x) { return factor * x; });
+        })) {}
+
+  std::string_view Kernel() const override { return "scaled"; }
+  void Run(const WorkingMemDescriptor& tensors, const ExecutionData& /*data*/,
+           const RunContext& /*context*/) const override {
+    std::memcpy(tensors.Output().data, packed_, kBytes);
+  }
+
+ private:
+  static constexpr size_t kBytes = 3 * sizeof(float);
+  const void* packed_;
+};
+
+TEST_CASE("what a custom operator packs is its own, and is never cached") {
+  const auto scaling = [](const char* name, float factor) {
+    return ChangedSnake([=](CustomOperator& op) {
+      op.name = name;
+      op.inputs = 2;
+      op.cpu = [=](const NodeInfo& node, ILoadContext& context) {
+        return std::make_unique<Scaled>(node, context, factor);
+      };
+    });
+  };
+  GraphBuilder b;
+  const Values inputs = {b.Input("x", kF32, {3}), b.Constant(Given()[0].View())};
+  b.Output("y", b.Op("Add", {b.Node(scaling("a", 1), inputs)[0], b.Node(scaling("b", 1), inputs)[0]}));
+  const TemporaryFolder folder;
+  b.Build().Write(folder / "m.plait");
+  for (const float factor : {10.0F, 100.0F}) {
+    const auto runtime = IRuntime::Create(
+        {.cache_folder = folder.Path(), .custom_operators = {scaling("a", 1), scaling("b", factor)}});
+    const NetworkId id = runtime->LoadNetwork(folder / "m.plait", {.cache_weights = true});
+    CHECK(FloatsOf(runtime->Execute(id, ViewsOf(Given()))[0]) == Floats{0, 1 + factor, -2 - 2 * factor});
+  }
+}
+
+TEST_CASE("a custom node that is refused leaves nothing in the builder") {
+  GraphBuilder b;
+  const Value x = b.Input("x", kF32, {3});
+  CheckError(kUnsupported, {"alpha"}, [&] { b.Node(snake::Create(), {x}, {{"alpha", 0.0}}); });
+  b.Output("y", b.Node(snake::Create(), {x})[0]);
+  CHECK(IsSnakeOfGiven(Network(b.Build()).Run(Given()), 1));
 }
 
 TEST_CASE("a flawed custom operator is an error that names the flaw") {

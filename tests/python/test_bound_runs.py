@@ -39,6 +39,9 @@ def test_state_moves_on_and_a_later_binding_of_state_is_noticed():
     for x[0] in (1, 2, 3):
         step()
     assert y[0] == 12
+    with pytest.raises(plait.Error, match="but its array is"):
+        handle.bind({"x": x}, {"y": np.zeros(2, f32)})()
+    assert handle.read_state("total") == 123
     with pytest.raises(plait.Error, match="bound to the handle's state"):
         stale()
 

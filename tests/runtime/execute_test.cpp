@@ -81,7 +81,7 @@ TEST_CASE_METHOD(Call, "bad inputs are named") {
   inputs[1].shape = {4};
   CheckRefused({"must be f32[?,2], but is f32[4]"});
   inputs[1].shape = {-2, 2};
-  CheckRefused({"but is f32[-2,2]"});
+  CheckRefused({"but has the size -2"});
   inputs[1].shape = {3, 2};
   CheckRefused({"takes 24 bytes, but it has 16"});
   inputs[1].data = nullptr;

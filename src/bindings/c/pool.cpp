@@ -81,6 +81,9 @@ Request ToRequest(const plait_request& given, std::span<OutputBuffer> room) {
   if (given.network.id == 0 && given.handle == nullptr && given.chain == nullptr) {
     RefuseArgument("request", "has no network, handle or chain");
   }
+  if (given.network.id != 0 && given.handle != nullptr) {
+    RefuseArgument("request", "has both a network and a handle");
+  }
   const std::span<const plait_tensor> inputs = Array(given.inputs, given.input_count, "inputs");
   Request request{.network = NetworkId{given.network.id},
                   .handle = given.handle != nullptr ? &HandleOf(given.handle) : nullptr,

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "bindings/python/objects.hpp"
+#include "runtime/handle.hpp"
 
 namespace plait::python {
 namespace {
@@ -48,6 +49,33 @@ class BufferView {
   bool is_open_ = false;
 };
 
+/// Buffers that take one shape each. Another fails the run before it has changed the handle's state.
+class ExactBuffers final : public IRunTensors {
+ public:
+  ExactBuffers(std::span<const TensorView> inputs, std::span<OutputBuffer> outputs,
+               std::span<const Shape> shapes)
+      : buffers_(inputs, outputs), outputs_(outputs), shapes_(shapes) {}
+
+  void Match(RunArguments& arguments, std::span<const std::byte> working) override {
+    buffers_.Match(arguments, working);
+  }
+  Amounts Expect(const Segment& last, RunArguments& arguments) override {
+    buffers_.Expect(last, arguments);
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      if (outputs_[i].shape != shapes_[i]) {
+        Fail(ErrorCode::kInvalidArgument, "output {} is {}, but its array is {}", Quote(outputs_[i].name),
+             ToString(outputs_[i].shape), ToString(shapes_[i]));
+      }
+    }
+    return {};
+  }
+
+ private:
+  CallersBuffers buffers_;
+  std::span<const OutputBuffer> outputs_;
+  std::span<const Shape> shapes_;
+};
+
 /// A run on arrays that are given once. They go by name, so state that is bound later cannot shift them.
 class BoundRun {
  public:
@@ -59,7 +87,7 @@ class BoundRun {
     auto next = arrays_.begin();
     const auto open = [&](const TensorInfo& port, nb::handle array) {
       if (!next->Open(array)) {
-        throw Error(ErrorCode::kInvalidArgument, "the array for \"" + port.name + "\" has too many axes");
+        Fail(ErrorCode::kInvalidArgument, "the array for {} has too many axes", Quote(port.name));
       }
       TensorView view = next++->As(port.type.element);
       view.name = port.name;
@@ -78,19 +106,12 @@ class BoundRun {
   BoundRun& operator=(const BoundRun&) = delete;
 
   void Run() {
-    // Under the GIL, so that no other call writes the outputs' shapes while they are compared.
-    if (std::exchange(is_running_, true)) {
-      throw Error(ErrorCode::kHandleInUse, "the handle is in use by another call; give each thread its own");
-    }
-    const std::unique_ptr<bool, void (*)(bool*)> running(&is_running_, [](bool* flag) { *flag = false; });
-    RunWithoutGil([&] { handle_.GetRuntime()->Execute(*handle_, inputs_, outputs_); });
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (outputs_[i].shape != shapes_[i]) {
-        throw Error(ErrorCode::kInvalidArgument, "output \"" + std::string(outputs_[i].name) + "\" is " +
-                                                     ToString(outputs_[i].shape) + ", but its array is " +
-                                                     ToString(shapes_[i]));
-      }
-    }
+    auto& handle = static_cast<WorkingMemHandle&>(*handle_);
+    const GilRelease release;
+    const RunOptions options;
+    Claim claim(*handle.Network().environment->memory, options);
+    ExactBuffers tensors(inputs_, outputs_, shapes_);
+    handle.Run(tensors, claim);
   }
 
  private:
@@ -99,7 +120,6 @@ class BoundRun {
   std::vector<TensorView> inputs_;
   std::vector<OutputBuffer> outputs_;
   std::vector<Shape> shapes_;  ///< Of the outputs' arrays.
-  bool is_running_ = false;
 };
 
 class PlainPorts {

@@ -95,7 +95,12 @@ Model Importer::ImportModel() {
         "ORT_ENABLE_EXTENDED");
   }
   try {
-    CheckOpset(model_.opset);
+    const std::vector<NodeProto>& nodes = model_.graph->nodes;
+    // A model of custom operators alone needs no opset of the standard's.
+    if (nodes.empty() ||
+        std::ranges::any_of(nodes, [&](const NodeProto& node) { return !FindCustom(node); })) {
+      CheckOpset(model_.opset);
+    }
     ImportAll();
   } catch (const Error& error) {
     refusals_.Note(error);

@@ -17,8 +17,9 @@ Value Positions(Node& node, size_t index) {
     return indices;
   }
   // No size in a TFLite file passes 32 bits, so such indices need not be widened.
-  return node.ElementOf(indices) == DataType::kInt32
-             ? node.Op("Where", {IsNegative(node, indices), node.Like(INT32_MAX, indices), indices})
+  const Value given = node.Input(index);
+  return node.ElementOf(given) == DataType::kInt32
+             ? node.Op("Where", {IsNegative(node, given), node.Like(INT32_MAX, given), given})
              : NeverFromEnd(node, indices);
 }
 
