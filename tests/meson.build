@@ -31,7 +31,7 @@ if get_option('python')
 endif
 
 list_operators = executable('list_operators', '../tools/list_operators.cpp', tflite_schema,
-  dependencies: plait_internal,
+  dependencies: [plait_internal, format_dependencies],
   override_options: test_options,
 )
 test('the list of ONNX operators is current', find_program('sh'),

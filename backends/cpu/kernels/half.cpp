@@ -42,9 +42,10 @@ PLAIT_INLINE BitVector ToHalf(Vector x) {
   return (t < 0x1p16F ? finite : beyond) | (BitsOf(x) >> 31 << 15);
 }
 
-/// Denormals count as zero.
+/// Denormals count as zero. It goes by the bits, since a compiler does not know that they compare equal to
+/// it.
 PLAIT_INLINE Vector Flush(Vector x) {
-  return x == 0 ? FromBits(BitsOf(x) & kSignBit) : x;
+  return (BitsOf(x) & BitsOf(Splat(kInfinity))) == 0 ? FromBits(BitsOf(x) & kSignBit) : x;
 }
 
 PLAIT_INLINE BitVector ToBrain(Vector x) {

@@ -1,4 +1,6 @@
 /// What a handle holds on the device, what it copies and when the host waits, on the stand-in.
+#include <cmath>
+
 #include "backends/cuda/fixture.hpp"
 #include "support/rig.hpp"
 

@@ -21,7 +21,8 @@ stand_in_driver = shared_library('cuda',
   cpp_args: [
     '-DPLAIT_ROOT="@0@"'.format(meson.project_source_root()),
     '-DPLAIT_TOOLKIT="@0@"'.format(cuda_toolkit),
-    '-DPLAIT_HOST_COMPILER="@0@"'.format(cxx.cmd_array()[-1]),
+    # Clang's sanitizer would miss a misaligned copy of a whole vector.
+    '-DPLAIT_HOST_COMPILER="@0@"'.format(cxx.get_id() == 'gcc' ? cxx.cmd_array()[-1] : 'g++'),
   ],
   link_args: stand_in_link_arguments,
   override_options: stand_in_options,
