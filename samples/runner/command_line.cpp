@@ -5,7 +5,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "text.hpp"
+#include "text/parse.hpp"
 
 namespace plait::runner {
 namespace {

@@ -6,8 +6,8 @@
 #include <stdexcept>
 
 #include "command_line.hpp"
-#include "commands.hpp"
-#include "text.hpp"
+#include "commands/commands.hpp"
+#include "text/print.hpp"
 
 namespace plait::runner {
 namespace {

@@ -1,25 +1,35 @@
+# Includes point one way: text <- tensors <- files <- inputs <- commands <- main.cpp.
+
 # Nothing here is hot, and CLI11 and the JSON library take minutes to optimise.
 runner_options = ['optimization=0']
 stb_headers = dependency('stb', include_type: 'system').partial_dependency(kwargs: headers_only)
-runner_dependencies = [declare_dependency(include_directories: public_includes), threads, fmt, stb_headers]
+runner_includes = declare_dependency(include_directories: [public_includes, include_directories('.')])
+runner_dependencies = [runner_includes, threads, fmt, stb_headers]
 
-# All that reads and writes files, apart so that the tests can link to it.
+# All that reads and writes files, apart so that the tests and the fuzzers can link to it.
 runner_io = static_library('runner_io',
-  'distance.cpp',
-  'elements.cpp',
-  'files.cpp',
-  'inputs.cpp',
-  'matrices.cpp',
-  'matrix_market.cpp',
-  'npy.cpp',
-  'onnx_tensor.cpp',
-  'picture.cpp',
-  'picture_input.cpp',
-  'plan_drawing.cpp',
-  'quantization.cpp',
-  'stb_image.cpp',
-  'text.cpp',
+  'files/disk.cpp',
+  'files/exif.cpp',
+  'files/matrix_market.cpp',
+  'files/names.cpp',
+  'files/npy.cpp',
+  'files/onnx_tensor.cpp',
+  'files/picture.cpp',
+  'files/plan_drawing.cpp',
+  'files/stb_image.cpp',
+  'inputs/decode.cpp',
+  'inputs/inputs.cpp',
+  'inputs/picture_input.cpp',
+  'inputs/shapes.cpp',
+  'inputs/slot.cpp',
+  'tensors/distance.cpp',
+  'tensors/elements.cpp',
+  'tensors/matrices.cpp',
+  'tensors/quantization.cpp',
+  'text/parse.cpp',
+  'text/print.cpp',
   dependencies: runner_dependencies,
+  cpp_args: coverage_arguments,
 )
 runner_io_dep = declare_dependency(
   link_with: runner_io,
@@ -27,16 +37,16 @@ runner_io_dep = declare_dependency(
 )
 
 runner_sources = files(
-  'bench.cpp',
-  'check.cpp',
   'command_line.cpp',
-  'commands.cpp',
-  'convert.cpp',
-  'devices.cpp',
-  'inspect.cpp',
+  'commands/bench.cpp',
+  'commands/check.cpp',
+  'commands/convert.cpp',
+  'commands/devices.cpp',
+  'commands/inspect.cpp',
+  'commands/precompile.cpp',
+  'commands/report.cpp',
+  'commands/run.cpp',
+  'commands/session.cpp',
+  'commands/summary.cpp',
   'main.cpp',
-  'precompile.cpp',
-  'run.cpp',
-  'session.cpp',
-  'summary.cpp',
 )

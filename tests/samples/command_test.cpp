@@ -8,7 +8,7 @@
 #include <plait/graph_builder.hpp>
 #include <plait/runtime.hpp>
 
-#include "samples/runner/files.hpp"
+#include "files/disk.hpp"
 #include "samples/scratch.hpp"
 #include "support/catch.hpp"
 

@@ -1,4 +1,4 @@
-#include "samples/runner/inputs.hpp"
+#include "inputs/inputs.hpp"
 
 #include <algorithm>
 

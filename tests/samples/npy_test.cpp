@@ -1,4 +1,4 @@
-#include "samples/runner/npy.hpp"
+#include "files/npy.hpp"
 
 #include "samples/scratch.hpp"
 #include "support/catch.hpp"

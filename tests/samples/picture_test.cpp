@@ -1,4 +1,4 @@
-#include "samples/runner/picture.hpp"
+#include "files/picture.hpp"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "samples/runner/plan_drawing.hpp"
+#include "files/plan_drawing.hpp"
 
 #include <cmath>
 

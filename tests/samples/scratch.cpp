@@ -5,7 +5,7 @@
 
 #include <stb_image_write.h>
 
-#include "samples/runner/files.hpp"
+#include "files/disk.hpp"
 
 namespace plait::runner {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "samples/runner/npy.hpp"
+#include "files/npy.hpp"
 
 namespace plait::runner {
 

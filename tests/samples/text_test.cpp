@@ -1,9 +1,9 @@
-#include "samples/runner/text.hpp"
-
 #include <sstream>
 
-#include "samples/runner/files.hpp"
+#include "files/names.hpp"
 #include "support/catch.hpp"
+#include "text/parse.hpp"
+#include "text/print.hpp"
 
 namespace plait::runner {
 namespace {

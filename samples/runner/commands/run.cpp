@@ -1,0 +1,181 @@
+#include <algorithm>
+#include <cstring>
+
+#include <plait/profile.hpp>
+
+#include "commands/commands.hpp"
+#include "commands/session.hpp"
+#include "commands/summary.hpp"
+#include "files/disk.hpp"
+#include "files/matrix_market.hpp"
+#include "files/names.hpp"
+#include "files/npy.hpp"
+#include "inputs/inputs.hpp"
+#include "tensors/elements.hpp"
+#include "tensors/matrices.hpp"
+#include "text/parse.hpp"
+#include "text/print.hpp"
+
+namespace plait::runner {
+namespace {
+
+using Handles = std::vector<std::unique_ptr<IWorkingMemHandle>>;
+
+Json MemoryNow(const Handles& handles) {
+  size_t working = 0;
+  for (const std::unique_ptr<IWorkingMemHandle>& handle : handles) {
+    working += handle->GetMemoryUsage().working_bytes;
+  }
+  return {{"working_bytes", working}, {"resident_bytes", ResidentBytes()}};
+}
+
+bool SameBits(const Tensor& a, const Tensor& b) {
+  return a.GetShape() == b.GetShape() && std::memcmp(a.Data(), b.Data(), a.Bytes()) == 0;
+}
+
+/// Runs once on each thread, with a handle for each. Returns the first thread's outputs.
+std::vector<Tensor> Execute(const Session& session, const std::vector<Tensor>& inputs, size_t threads,
+                            const RunOptions& run, Json& report) {
+  const std::vector<TensorView> views = ViewsOf(inputs);
+  Handles handles(threads);
+  std::ranges::generate(handles, [&] { return session.CreateHandle(); });
+  Json memory = {{"before", MemoryNow(handles)}};
+  std::vector<std::vector<Tensor>> results(threads);
+  RunOnThreads(threads, [&](size_t thread) {
+    results[thread] = session.runtime->Execute(*handles[thread], views, run);
+  });
+  report["concurrency"] = threads;
+  report["threads"] = session.info.threads;
+  report["identical"] = std::ranges::all_of(results, [&](const std::vector<Tensor>& outputs) {
+    return std::ranges::equal(outputs, results[0], SameBits);
+  });
+  results.resize(1);
+  memory["after_run"] = MemoryNow(handles);
+  std::ranges::for_each(handles, &IWorkingMemHandle::Free);
+  memory["after_free"] = MemoryNow(handles);
+  report["weight_bytes"] = session.info.weight_bytes;
+  report["memory"] = memory;
+  return std::move(results[0]);
+}
+
+std::vector<std::string> ReadLabels(const Options& options, const NetworkInfo& network) {
+  if (options.labels.empty()) {
+    const auto stored = network.metadata.find("labels");
+    const bool is_text = stored != network.metadata.end() && stored->second.find('\0') == std::string::npos;
+    return is_text ? ParseLines(stored->second) : std::vector<std::string>();
+  }
+  const std::string text = ReadFile(options.labels);
+  return Within(Printable(options.labels), [&] {
+    std::vector<std::string> labels = ParseLines(text);
+    if (labels.empty()) {
+      FailInput("it has no labels");
+    }
+    return labels;
+  });
+}
+
+/// Labels that are one too many or too few would name every class wrongly, so only an exact count will do.
+Json SummarizeAll(const std::vector<Tensor>& outputs, const NetworkInfo& network,
+                  const std::vector<std::string>& labels, const Options& options, const Notify& notify) {
+  Json summaries = Json::array();
+  bool labels_used = false;
+  std::string shapes;
+  for (const size_t index : WholePorts(network.outputs)) {
+    const TensorInfo& port = network.outputs[index];
+    const std::span<const Tensor> tensors = std::span(outputs).subspan(index);
+    const Tensor& output = tensors.front();
+    const bool labelled =
+        !labels.empty() && !SparseFormatOf(port.role) && ClassCount(output) == labels.size();
+    const bool looks_like_scores =
+        outputs.size() == 1 && (IsFloat(output.Type()) || port.quantization) && output.GetShape().Rank() > 1;
+    summaries.push_back(labelled ? Summarize(tensors, port, options.top, labels)
+                                 : Summarize(tensors, port, looks_like_scores ? options.top : 0, {}));
+    labels_used = labels_used || labelled;
+    shapes += (shapes.empty() ? "" : ", ") + ToString(output.GetShape());
+  }
+  if (!labels.empty() && !labels_used) {
+    const std::string mismatch = fmt::format(
+        "has {} labels, one to a line, but no output has that many classes: {}", labels.size(), shapes);
+    if (!options.labels.empty()) {
+      FailInput("{} {}", Printable(options.labels), mismatch);
+    }
+    notify("the model " + mismatch);
+  }
+  return summaries;
+}
+
+std::string EncodeDense(const TensorView& output, const Notify& notify) {
+  const DataType type = NpyTypeFor(output.type);
+  if (type == output.type) {
+    return EncodeNpy(output);
+  }
+  notify(fmt::format("NumPy has no {}, so output {} is written as {}", ToString(output.type),
+                     Quoted(output.name), ToString(type)));
+  return EncodeNpy(Cast(output, type).View());
+}
+
+void WriteOutputs(const std::vector<Tensor>& outputs, const NetworkInfo& network,
+                  const std::filesystem::path& folder, Json& summaries, const Notify& notify) {
+  const std::vector<size_t> ports = WholePorts(network.outputs);
+  std::vector<std::string> names(ports.size());
+  std::ranges::transform(ports, names.begin(), [&](size_t port) { return outputs[port].Name(); });
+  const std::vector<std::string> file_names = SafeFileNames(names);
+  CreateFolder(folder);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const bool is_sparse = SparseFormatOf(network.outputs[ports[i]].role).has_value();
+    const std::filesystem::path path = folder / (file_names[i] + (is_sparse ? ".mtx" : ".npy"));
+    WriteFile(path, is_sparse ? EncodeMatrixMarket(SparsePort(network.outputs, names[i]).In(outputs))
+                              : EncodeDense(outputs[ports[i]].View(), notify));
+    summaries[i]["file"] = path.string();
+  }
+}
+
+void PrintThreads(const Json& report, std::ostream& out) {
+  out << '\n'
+      << report["concurrency"] << " threads, each with its own handle, gave "
+      << (report["identical"] == true ? "identical bits" : "DIFFERENT results") << ". They shared "
+      << ReadableBytes(report["weight_bytes"]) << " of weights.\n";
+  Table table("lrr");
+  table.Add({"", "in the handles", "process resident"});
+  for (const auto& [key, moment] : {std::pair{"before", "before the run"},
+                                    {"after_run", "after the run"},
+                                    {"after_free", "after Free()"}}) {
+    const Json& memory = report["memory"][key];
+    table.Add({moment, ReadableBytes(memory["working_bytes"]), ReadableBytes(memory["resident_bytes"])});
+  }
+  table.Print(out);
+}
+
+}  // namespace
+
+Json Run(const Options& options, const Notify& notify) {
+  const Session session(options, notify);
+  const std::vector<std::string> labels = ReadLabels(options, session.info);
+  const std::vector<Tensor> inputs = MakeInputs(session.info, options.input, notify);
+  Json report = {{"passed_over", session.info.passed_over}, {"inputs", DescribeInputs(session.info, inputs)}};
+  if (!options.trace.empty() && !session.DeviceMemory().empty()) {
+    notify("a trace shows when a device's work was queued, not when it ran");
+  }
+  Profile profile(session.info);
+  const RunOptions run{.profiler = options.trace.empty() ? nullptr : &profile};
+  const std::vector<Tensor> outputs = Execute(session, inputs, options.concurrency, run, report);
+  if (!options.trace.empty()) {
+    WriteFile(options.trace, profile.ChromeTrace());
+  }
+  report["outputs"] = SummarizeAll(outputs, session.info, labels, options, notify);
+  if (!options.output.empty()) {
+    WriteOutputs(outputs, session.info, options.output, report["outputs"], notify);
+  }
+  return report;
+}
+
+void PrintRun(const Json& report, std::ostream& out) {
+  for (const Json& summary : report["outputs"]) {
+    PrintSummary(summary, out);
+  }
+  if (report["concurrency"] != 1) {
+    PrintThreads(report, out);
+  }
+}
+
+}  // namespace plait::runner

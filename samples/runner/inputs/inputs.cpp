@@ -1,0 +1,130 @@
+#include "inputs/inputs.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "files/disk.hpp"
+#include "inputs/decode.hpp"
+#include "inputs/shapes.hpp"
+#include "inputs/slot.hpp"
+#include "tensors/elements.hpp"
+#include "tensors/matrices.hpp"
+#include "tensors/quantization.hpp"
+#include "text/parse.hpp"
+#include "text/print.hpp"
+
+namespace plait::runner {
+namespace {
+
+void ReadFiles(std::vector<Slot>& slots, const NetworkInfo& network, const PictureOptions& options,
+               const Notify& notify) {
+  for (Slot& slot : slots) {
+    if (slot.matrix && slot.source && ParseFloat(*slot.source)) {
+      FailInput("{} is a sparse matrix, so it takes a file, not a number", slot.Label());
+    }
+    if (!slot.source || ParseFloat(*slot.source)) {
+      continue;
+    }
+    const std::string bytes = Within(slot.Label(), [&] { return ReadFile(*slot.source); });
+    const std::string where = slot.Label() + ", " + Printable(*slot.source);
+    const Notify notify_here = [&](const std::string& note) { notify(fmt::format("{}: {}", where, note)); };
+    slot.tensors =
+        Within(where, [&] { return DecodeInput(bytes, slot, options, network.metadata, notify_here); });
+    slot.shape = WholeShape(*slot.info, slot.tensors);
+  }
+}
+
+std::vector<Slot> Settle(const NetworkInfo& network, const InputOptions& options, const Notify& notify) {
+  std::vector<Slot> slots = ParseOptions(network, options);
+  ReadFiles(slots, network, options.picture, notify);
+  CompleteShapes(slots, notify);
+  return slots;
+}
+
+template <class T>
+Tensor Filled(const Slot& slot, T value) {
+  return Within(slot.Label(), [&] {
+    Tensor values(slot.info->name, DataTypeOf<T>(), *slot.shape);
+    std::ranges::fill(values.As<T>(), value);
+    return CastExactly(values.View(), slot.info->type.element);
+  });
+}
+
+Tensor FilledWithReal(const Slot& slot, double real, const Notify& notify) {
+  const Notify notify_here = [&](const std::string& note) {
+    notify(fmt::format("{}: {}", slot.Label(), note));
+  };
+  return Within(slot.Label(), [&] {
+    return Quantize(std::vector(slot.shape->Elements(), real), *slot.shape, *slot.info, notify_here);
+  });
+}
+
+/// Floats are from 0 to 1, and quantised integers from all their range. Other integers are 0 or 1, which
+/// suits a mask and any table that they index.
+Tensor Random(const Slot& slot, std::mt19937_64& engine) {
+  const DataType type = slot.info->type.element;
+  Tensor values =
+      Within(slot.Label(), [&] { return Tensor(slot.info->name, DataType::kFloat32, *slot.shape); });
+  const auto [low, high] = slot.info->quantization ? RangeOf(type) : std::pair(0.0, 1.0);
+  for (float& value : values.As<float>()) {
+    const double fraction = static_cast<double>(engine() >> 40) * 0x1p-24;
+    value = static_cast<float>(IsFloat(type) ? fraction : low + std::floor(fraction * (high - low + 1)));
+  }
+  return Cast(values.View(), type);
+}
+
+void AddRandom(const Slot& slot, std::mt19937_64& engine, std::vector<Tensor>& tensors) {
+  if (!slot.matrix) {
+    tensors.push_back(Random(slot, engine));
+    return;
+  }
+  Within(slot.Label(), [&] {
+    std::vector<Tensor> parts =
+        PartsFor(*slot.matrix, RandomMatrix(slot.matrix->Type(), *slot.shape, engine));
+    std::ranges::move(parts, std::back_inserter(tensors));
+  });
+}
+
+}  // namespace
+
+std::vector<Tensor> MakeInputs(const NetworkInfo& network, const InputOptions& options,
+                               const Notify& notify) {
+  std::mt19937_64 engine(options.seed);
+  std::vector<Tensor> tensors;
+  std::string made_up;
+  for (Slot& slot : Settle(network, options, notify)) {
+    if (!slot.tensors.empty()) {
+      std::ranges::move(slot.tensors, std::back_inserter(tensors));
+    } else if (!slot.source) {
+      AddRandom(slot, engine, tensors);
+      made_up += (made_up.empty() ? "" : ", ") + Quoted(slot.info->name);
+    } else if (const std::optional<int64_t> integer = ParseInteger(*slot.source)) {
+      tensors.push_back(Filled(slot, *integer));
+    } else if (slot.info->quantization) {
+      tensors.push_back(FilledWithReal(slot, ParseFloat(*slot.source).value(), notify));
+    } else {
+      tensors.push_back(Filled(slot, ParseFloat(*slot.source).value()));
+    }
+  }
+  if (!made_up.empty()) {
+    notify(fmt::format("using random data (seed {}) for {}; -i gives real data", options.seed, made_up));
+  }
+  return tensors;
+}
+
+InputShapes ChooseShapes(const NetworkInfo& network, const InputOptions& options, const Notify& notify) {
+  InputShapes shapes;
+  for (const Slot& slot : Settle(network, options, notify)) {
+    shapes.push_back({slot.info->name, *slot.shape});
+  }
+  return shapes;
+}
+
+std::vector<TensorView> ViewsOf(const std::vector<Tensor>& tensors) {
+  std::vector<TensorView> views(tensors.size());
+  std::ranges::transform(tensors, views.begin(), &Tensor::View);
+  return views;
+}
+
+}  // namespace plait::runner

@@ -1,0 +1,63 @@
+#include "text/print.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace plait::runner {
+namespace {
+
+size_t Width(std::string_view text) {
+  const auto is_continuation = [](char byte) { return (byte & 0xc0) == 0x80; };
+  return text.size() - static_cast<size_t>(std::ranges::count_if(text, is_continuation));
+}
+
+}  // namespace
+
+std::string Quoted(std::string_view name) {
+  return '"' + Printable(name) + '"';
+}
+
+std::string ReadableBytes(size_t bytes) {
+  constexpr double kStep = 1024;
+  auto size = static_cast<double>(bytes);
+  std::string_view unit = "B";
+  for (const std::string_view larger : {"KiB", "MiB", "GiB"}) {
+    if (size >= kStep) {
+      size /= kStep;
+      unit = larger;
+    }
+  }
+  return fmt::format("{:.{}f} {}", size, unit == "B" ? 0 : size < 100 ? 2 : 1, unit);
+}
+
+std::string TypeAndShape(DataType type, const Shape& shape) {
+  return std::string(ToString(type)) + ToString(shape);
+}
+
+void Table::Add(const std::vector<std::string>& cells) {
+  std::vector<std::string>& row = rows_.emplace_back(alignment_.size());
+  for (size_t column = 0; column < cells.size(); ++column) {
+    row.at(column) = Printable(cells[column]);
+  }
+}
+
+void Table::Print(std::ostream& out, std::string_view indent) const {
+  std::vector<size_t> widths(alignment_.size());
+  for (const std::vector<std::string>& row : rows_) {
+    for (size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], Width(row[column]));
+    }
+  }
+  for (const std::vector<std::string>& row : rows_) {
+    std::string line(indent);
+    for (size_t column = 0; column < row.size(); ++column) {
+      const std::string padding(widths[column] - Width(row[column]), ' ');
+      line += alignment_[column] == 'r' ? padding + row[column] : row[column] + padding;
+      line += widths[column] > 0 ? "  " : "";
+    }
+    out << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
+  }
+}
+
+}  // namespace plait::runner
