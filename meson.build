@@ -45,6 +45,9 @@ optimization = get_option('optimization')
 optimization = meson.is_subproject() and optimization in ['0', 'g', 'plain'] ? '2' : optimization
 library_options = ['optimization=' + optimization]
 
+# The fuzzers follow the branches of all but the kernels, which that would slow for little.
+coverage_arguments = get_option('fuzz') ? ['-fsanitize=fuzzer-no-link'] : []
+
 subdir('src')
 subdir('backends/ref')
 if get_option('cpu')
@@ -54,7 +57,7 @@ endif
 library_parts += static_library('plait_cold', cold_sources,
   include_directories: internal_includes,
   dependencies: library_dependencies,
-  cpp_args: library_arguments,
+  cpp_args: library_arguments + coverage_arguments,
   gnu_symbol_visibility: 'inlineshidden',
   override_options: optimization in ['2', '3'] ? 'optimization=s' : library_options,
   pic: true,
@@ -63,7 +66,7 @@ plait_static = static_library('plait', library_sources,
   include_directories: internal_includes,
   dependencies: library_dependencies,
   link_whole: library_parts,
-  cpp_args: library_arguments + ['-DPLAIT_VERSION="@0@"'.format(meson.project_version())],
+  cpp_args: library_arguments + coverage_arguments + ['-DPLAIT_VERSION="@0@"'.format(meson.project_version())],
   gnu_symbol_visibility: 'inlineshidden',
   override_options: library_options,
   pic: true,

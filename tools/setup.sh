@@ -101,3 +101,16 @@ configure_tests() {
   require_test_tools
   configure build -Dtests=true -Db_ndebug=false -Dpython=true -Dinterpreter="$cache/test-venv/bin/python" "$@"
 }
+
+# Sets `build-asan` up: the C++ tests and the fuzz targets, by Clang under AddressSanitizer and UBSan.
+configure_sanitized() {
+  require_packages "${test_packages[@]}" clang-19 libclang-rt-19-dev llvm-19
+  require_toolkit
+  require_cusparselt
+  local launcher flags=-gline-tables-only
+  launcher=$(command -v ccache || true)
+  CC="$launcher clang-19" CXX="$launcher clang++-19" configure build-asan -Dtests=true -Dfuzz=true \
+    -Db_sanitize=address,undefined -Db_lundef=false -Db_ndebug=false -Doptimization=1 -Dcpp_args="$flags" \
+    -Dcuda=enabled -Dtoolkit="$toolkit" -Dcusparselt="$cusparselt"
+  export UBSAN_OPTIONS=${UBSAN_OPTIONS:-halt_on_error=1:print_stacktrace=1}
+}

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/gemm.hpp"
-#include "backends/cpu/quantized_panels.hpp"
+#include "backends/cpu/integer/quantized_panels.hpp"
 #include "backends/cpu/window.hpp"
 #include "backends/cpu/winograd.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "backends/cpu/blend.hpp"
 #include "backends/cpu/chunks.hpp"
-#include "backends/cpu/quantized.hpp"
+#include "backends/cpu/integer/quantized.hpp"
 #include "core/strides.hpp"
 
 namespace plait::cpu {

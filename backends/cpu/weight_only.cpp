@@ -1,7 +1,7 @@
 /// A product of floats with a matrix that stays quantised.
 #include "backends/cpu/gemm.hpp"
+#include "backends/cpu/integer/quantized_panels.hpp"
 #include "backends/cpu/loop_nest.hpp"
-#include "backends/cpu/quantized_panels.hpp"
 #include "graph/ops/epilogue.hpp"
 
 namespace plait::cpu {

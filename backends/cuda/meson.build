@@ -33,7 +33,7 @@ subdir('toolchain')
 cuda_toolchain = static_library('plait_cuda_toolchain', toolchain_sources,
   include_directories: internal_includes,
   dependencies: [cuda_headers] + library_dependencies,
-  cpp_args: library_arguments,
+  cpp_args: library_arguments + coverage_arguments,
   gnu_symbol_visibility: 'inlineshidden',
   override_options: library_options,
   pic: true,

@@ -32,7 +32,7 @@ using Values = std::vector<Value>;
 class PLAIT_API GraphBuilder {
  public:
   /// `name` stands for the model in messages.
-  explicit GraphBuilder(std::string name = "graph");
+  explicit GraphBuilder(std::string name = "graph", const Limits& limits = {});
   GraphBuilder(GraphBuilder&&) noexcept;
   GraphBuilder& operator=(GraphBuilder&&) noexcept;
   ~GraphBuilder();

@@ -5,9 +5,9 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include <plait/limits.hpp>
 #include <plait/value_type.hpp>
 
 namespace plait {
@@ -16,6 +16,16 @@ struct CustomOperator;  // In custom_operator.hpp.
 struct ModelData;
 
 using CustomOperators = std::vector<std::shared_ptr<const CustomOperator>>;
+
+struct ReadOptions {
+  /// The entry point of a TFLite model that has several. By default its first.
+  std::string signature{};
+  /// Where ONNX external data lies. By default that is the file's folder, and bytes may have none.
+  std::filesystem::path data_folder{};
+  CustomOperators custom_operators{};
+  /// They hold for Optimize() and CompressWeights() too. A load has its own.
+  Limits limits{};
+};
 
 /// How Model::CompressWeights() stores floats.
 enum class WeightFormat {
@@ -34,15 +44,11 @@ struct WeightError {
 /// A verified graph with its weights, before any backend has seen it. It is immutable, and copies share it.
 class PLAIT_API Model {
  public:
-  explicit Model(std::shared_ptr<const ModelData> data) : data_(std::move(data)) {}
-
   /// Reads a `.plait`, ONNX or TFLite file, known by its content. The model does not need the file
-  /// afterwards. `signature` picks one of a TFLite model's several entry points, by default the first.
-  static Model Read(const std::filesystem::path& path, std::string_view signature = {},
-                    const CustomOperators& custom_operators = {});
-  /// The same from memory, which is copied. ONNX external data is looked for in `data_folder`, if given.
-  static Model Read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder = {},
-                    std::string_view signature = {}, const CustomOperators& custom_operators = {});
+  /// afterwards.
+  static Model Read(const std::filesystem::path& path, const ReadOptions& options = {});
+  /// The same from memory, which is copied.
+  static Model Read(std::span<const std::byte> bytes, const ReadOptions& options = {});
 
   std::vector<TensorInfo> Inputs() const;
   std::vector<TensorInfo> Outputs() const;
@@ -65,9 +71,11 @@ class PLAIT_API Model {
   /// The graph as text, a node to a line.
   std::string Print() const;
 
-  const ModelData& Data() const { return *data_; }
-
  private:
+  friend struct ModelData;
+
+  explicit Model(std::shared_ptr<const ModelData> data) : data_(std::move(data)) {}
+
   std::shared_ptr<const ModelData> data_;
 };
 

@@ -70,6 +70,7 @@ struct LoadOptions {
 
   /// The entry point of a TFLite model that has several. By default its first.
   std::string signature{};
+  Limits limits{};
 
   /// Sizes that will never change, which lets more be worked out at load. kDynamic leaves one as it is.
   InputShapes fixed_shapes{};

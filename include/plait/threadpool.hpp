@@ -27,8 +27,6 @@ struct ScheduledJob;
 /// Stands for an accepted request. Copies share it, any thread may use it, and it may outlive its pool.
 class PLAIT_API Token {
  public:
-  explicit Token(std::shared_ptr<ScheduledJob> job) : job_(std::move(job)) {}
-
   /// The request is answered with ErrorCode::kCancelled, unless it ends first.
   void Cancel() const;
   /// Whether it has been answered, and its callback has returned.
@@ -36,9 +34,11 @@ class PLAIT_API Token {
   /// Blocks until it is done, and returns its status.
   ErrorCode Wait() const;
 
-  const std::shared_ptr<ScheduledJob>& Job() const { return job_; }
-
  private:
+  friend struct ScheduledJob;
+
+  explicit Token(std::shared_ptr<ScheduledJob> job) : job_(std::move(job)) {}
+
   std::shared_ptr<ScheduledJob> job_;
 };
 

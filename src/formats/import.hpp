@@ -1,7 +1,6 @@
 /// The importers. A build may leave either out, which then refuses its files.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -11,11 +10,8 @@
 
 namespace plait {
 
-struct ReadSettings {
+struct ReadSettings : ReadOptions {
   ByteSource source = AllocateBytes;  ///< Of the memory for the file and the weights.
-  std::string_view signature;         ///< Empty for the first.
-  std::filesystem::path data_folder;  ///< Of ONNX's external data. If it is empty, there may be none.
-  CustomOperators custom_operators;
 };
 
 /// A signature that the model does not have. Unlike other errors of reading, it is the caller's fault.

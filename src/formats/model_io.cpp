@@ -9,6 +9,7 @@
 #include "formats/native/reader.hpp"
 #include "formats/native/writer.hpp"
 #include "graph/custom.hpp"
+#include "graph/limits.hpp"
 #include "os/file.hpp"
 
 namespace plait {
@@ -33,7 +34,16 @@ Model ReadNamed(const std::string& name, const Read& read) {
   }
 }
 
-Model Parse(const std::string& name, const SharedBytes& bytes, const ReadSettings& settings) {
+Model Parse(const std::string& name, const SharedBytes& bytes, const ReadSettings& given) {
+  ReadSettings settings = given;
+  size_t bytes_left = given.limits.weight_bytes;
+  settings.source = [&](size_t size) {
+    if (size > bytes_left) {
+      FailOverLimit("the model's weights are too large", "weight_bytes", given.limits.weight_bytes);
+    }
+    bytes_left -= size;
+    return given.source(size);
+  };
   const FileFormat format = DetectFormat(bytes.Span());
   if (format == FileFormat::kTflite) {
     return tflite::Import(name, bytes, settings);
@@ -45,12 +55,20 @@ Model Parse(const std::string& name, const SharedBytes& bytes, const ReadSetting
   return (format == FileFormat::kPlait ? native::Read : onnx::Import)(name, bytes, settings);
 }
 
+ReadSettings SettingsOf(const ReadOptions& options) {
+  CheckCustomOperators(options.custom_operators);
+  CheckLimits(options.limits);
+  return {options};
+}
+
 }  // namespace
 
 Model ReadModel(const std::filesystem::path& path, ReadSettings settings) {
   return ReadNamed(path.string(), [&] {
     const os::InputFile file(path);
-    settings.data_folder = path.has_parent_path() ? path.parent_path() : ".";
+    if (settings.data_folder.empty()) {
+      settings.data_folder = path.has_parent_path() ? path.parent_path() : ".";
+    }
     return Parse(path.string(), file.Read(0, file.Size(), settings.source), settings);
   });
 }
@@ -71,16 +89,12 @@ MappedModel MapModel(const std::filesystem::path& path, const ReadSettings& sett
   return {model, reinterpret_cast<const native::Header*>(file.data.get())->digest};
 }
 
-Model Model::Read(const std::filesystem::path& path, std::string_view signature,
-                  const CustomOperators& custom_operators) {
-  CheckCustomOperators(custom_operators);
-  return ReadModel(path, {.signature = signature, .custom_operators = custom_operators});
+Model Model::Read(const std::filesystem::path& path, const ReadOptions& options) {
+  return ReadModel(path, SettingsOf(options));
 }
 
-Model Model::Read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder,
-                  std::string_view signature, const CustomOperators& custom_operators) {
-  CheckCustomOperators(custom_operators);
-  return ReadModel(bytes, {AllocateBytes, signature, data_folder, custom_operators});
+Model Model::Read(std::span<const std::byte> bytes, const ReadOptions& options) {
+  return ReadModel(bytes, SettingsOf(options));
 }
 
 void Model::Write(const std::filesystem::path& path) const {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <plait/attributes.hpp>
-#include <plait/value_type.hpp>
+#include <plait/model.hpp>
 
 #include "graph/op.hpp"
 #include "graph/symbols.hpp"
@@ -96,6 +96,10 @@ struct ModelData {
   CustomOpDefs custom_ops;
   /// A digest of the model's source, which saved state must match. Passes and `.plait` files keep it.
   std::array<uint8_t, 16> identity{};
+  Limits limits;
+
+  static const ModelData& Of(const Model& model) { return *model.data_; }
+  static Model Wrap(std::shared_ptr<const ModelData> data) { return Model(std::move(data)); }
 };
 
 /// The values of Model::Tensors().
@@ -103,12 +107,9 @@ std::vector<NamedValue> NamedTensors(const ModelData& model);
 std::vector<TensorInfo> DescribeInputs(const ModelData& model);
 std::vector<TensorInfo> DescribeOutputs(const ModelData& model);
 
-/// How deep If and Loop may nest. Everything that recurses over graphs relies on it.
-inline constexpr size_t kMaxNesting = 64;
-
 /// Checks the structure of a model that came from anywhere (indices, order, arity, attributes, names), then
-/// infers the type of every value from those of the inputs and constants. Throws ErrorCode::kMalformedModel
-/// or kUnsupported, with the model's name.
+/// infers the type of every value from those of the inputs and constants, and holds it to its limits. Throws
+/// ErrorCode::kMalformedModel or kUnsupported, with the model's name.
 void VerifyAndInfer(ModelData& model);
 
 /// Checks the type of a model's input. Each size that is not fixed gets a fresh symbol, since nothing checks

@@ -13,6 +13,7 @@
 #include "graph/identity.hpp"
 #include "graph/infer.hpp"
 #include "graph/inline.hpp"
+#include "graph/limits.hpp"
 #include "graph/ports.hpp"
 #include "os/float_mode.hpp"
 
@@ -27,7 +28,10 @@ class GraphBuilder::Impl {
     ValueId next;
   };
 
-  explicit Impl(std::string name) : model_{.name = std::move(name)} { scopes_.push_back({.id = next_id_++}); }
+  Impl(std::string name, const Limits& limits) : model_{.name = std::move(name), .limits = limits} {
+    CheckLimits(limits);
+    scopes_.push_back({.id = next_id_++});
+  }
 
   ModelData& Data() { return model_; }
   Graph& Current() { return scopes_.back().graph; }
@@ -94,6 +98,7 @@ class GraphBuilder::Impl {
   }
 
   Values Append(GraphNode node, size_t outputs) {
+    CheckNodeCount(++nodes_tried_, model_.limits);
     const os::FloatModeScope float_mode;
     Values results;
     for (size_t i = 0; i < outputs; ++i) {
@@ -112,9 +117,7 @@ class GraphBuilder::Impl {
 
   /// Builds a nested graph whose inputs are `carried` and then `captures`, to which it adds what it uses.
   Graph BuildBody(std::vector<ValueType> carried, std::vector<ValueId>& captures, const Body& body) {
-    if (scopes_.size() > kMaxNesting) {
-      Fail(ErrorCode::kUnsupported, "graphs are nested more than {} deep", kMaxNesting);
-    }
+    CheckNesting(scopes_.size(), model_.limits);
     const Graph& outer = Current();
     Scope& scope = scopes_.emplace_back(Scope{.id = next_id_++});
     const auto leave = [](std::deque<Scope>* scopes) { scopes->pop_back(); };
@@ -143,7 +146,8 @@ class GraphBuilder::Impl {
 
   /// Starts a new model, for which the values of the old one are not valid.
   void Restart() {
-    model_ = ModelData{.name = model_.name};
+    model_ = ModelData{.name = model_.name, .limits = model_.limits};
+    nodes_tried_ = 0;
     states_.clear();
     scopes_.front() = Scope{.id = next_id_++};
   }
@@ -181,11 +185,14 @@ class GraphBuilder::Impl {
   ModelData model_;
   std::vector<OwnState> states_;
   std::deque<Scope> scopes_;
+  // Those that were dropped count too: an importer may try the body of each Loop twice, however deep it lies.
+  size_t nodes_tried_ = 0;
   // Each builder numbers its graphs from a start of its own, so that another builder's value is noticed.
   int32_t next_id_ = static_cast<int32_t>(reinterpret_cast<uintptr_t>(this) * 0x9e3779b97f4a7c15 >> 34);
 };
 
-GraphBuilder::GraphBuilder(std::string name) : impl_(std::make_unique<Impl>(std::move(name))) {}
+GraphBuilder::GraphBuilder(std::string name, const Limits& limits)
+    : impl_(std::make_unique<Impl>(std::move(name), limits)) {}
 GraphBuilder::GraphBuilder(GraphBuilder&&) noexcept = default;
 GraphBuilder& GraphBuilder::operator=(GraphBuilder&&) noexcept = default;
 GraphBuilder::~GraphBuilder() = default;
@@ -370,12 +377,12 @@ Values GraphBuilder::Inline(const Model& model, const std::map<std::string, Valu
     return free;
   };
   try {
-    return InlineModel(*this, model.Data(), inputs, outputs, name_state);
+    return InlineModel(*this, ModelData::Of(model), inputs, outputs, name_state);
   } catch (const Error& error) {
     impl_->States().resize(states);
     impl_->Current().nodes.resize(nodes);
     impl_->Data().custom_ops.resize(custom_ops);
-    Rethrow(error, model.Data().name);
+    Rethrow(error, ModelData::Of(model).name);
   }
 }
 
@@ -411,7 +418,7 @@ Model BuildModel(GraphBuilder& builder, const Digest* identity) {
   VerifyAndInfer(*model);
   model->identity = identity != nullptr ? *identity : DigestOfGraph(*model);
   impl.Restart();
-  return Model(std::move(model));
+  return ModelData::Wrap(std::move(model));
 }
 
 Model GraphBuilder::Build() {

@@ -5,6 +5,7 @@ library_sources += files(
   'identity.cpp',
   'infer.cpp',
   'infer_context.cpp',
+  'limits.cpp',
   'op.cpp',
   'ops/attention.cpp',
   'ops/control.cpp',

@@ -42,7 +42,8 @@ enum OpTrait : uint32_t {
   kDiscontinuous = 1 << 10,  ///< A float result that jumps, so the last digit of an input can change it all.
   kKeepsRange = 1 << 11,     ///< Its result is about as large as its inputs, or is normalised.
   kPicksElements =
-      1 << 12,  ///< Each result is an element of input 0, chosen by its place or its rank in size.
+      1 << 12,           ///< Each result is an element of input 0, chosen by its place or its rank in size.
+  kManyTerms = 1 << 13,  ///< A result takes the more work the larger the inputs are.
 };
 
 /// A set of input positions. The last bit stands for all the later ones too.

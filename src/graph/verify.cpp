@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "graph/graph.hpp"
 #include "graph/infer.hpp"
+#include "graph/limits.hpp"
 #include "graph/ops/sparse.hpp"
 #include "graph/ports.hpp"
 
@@ -47,13 +48,13 @@ void CheckBodies(const GraphNode& node) {
 /// Checks that every value is defined once, before it is used.
 class StructureChecker {
  public:
-  StructureChecker(Graph& graph, size_t depth)
-      : graph_(graph), depth_(depth), defined_(graph.values.size()) {}
+  StructureChecker(Graph& graph, size_t depth, const Limits& limits, size_t& nodes)
+      : graph_(graph), depth_(depth), limits_(limits), nodes_(nodes), defined_(graph.values.size()) {}
 
   void Run() {
-    if (depth_ > kMaxNesting) {
-      Fail(ErrorCode::kUnsupported, "graphs are nested more than {} deep", kMaxNesting);
-    }
+    CheckNesting(depth_, limits_);
+    nodes_ += graph_.nodes.size();
+    CheckNodeCount(nodes_, limits_);
     for (size_t id = 0; id < graph_.values.size(); ++id) {
       if (const GraphValue& value = graph_.values[id]; value.IsConstant()) {
         CheckType(value.type);
@@ -99,14 +100,40 @@ class StructureChecker {
     }
     std::ranges::for_each(node.outputs, [&](ValueId id) { Define(id); });
     for (Graph& body : node.bodies) {
-      StructureChecker(body, depth_ + 1).Run();
+      StructureChecker(body, depth_ + 1, limits_, nodes_).Run();
     }
   }
 
   Graph& graph_;
   size_t depth_;
+  const Limits& limits_;
+  size_t& nodes_;  ///< Of the whole model, so far.
   std::vector<bool> defined_;
 };
+
+/// A nested graph may never run, so its results are left to the plan.
+void CheckTensors(const ModelData& model) {
+  const Graph& graph = model.graph;
+  const auto check = [&](ValueId id, const auto& describe) {
+    try {
+      CheckTensor(graph.values[id].type, model.limits);
+    } catch (const Error& error) {
+      Rethrow(error, describe());
+    }
+  };
+  for (size_t input = 0; input < graph.inputs.size(); ++input) {
+    check(graph.inputs[input], [&] { return Format("input {}", Quote(model.inputs[input].name)); });
+  }
+  for (const GraphNode& node : graph.nodes) {
+    const auto describe = [&] { return Describe(graph, node); };
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue && graph.values[input].IsConstant()) {
+        check(input, describe);
+      }
+    }
+    std::ranges::for_each(node.outputs, [&](ValueId output) { check(output, describe); });
+  }
+}
 
 void CheckNames(const std::vector<Port>& ports, size_t count, std::string_view kind) {
   Check(ports.size() == count, "there are {} {}s and {} names for them", count, kind, ports.size());
@@ -196,7 +223,8 @@ void CheckSignature(GraphNode& node) {
 void VerifyAndInfer(ModelData& model) {
   try {
     Graph& graph = model.graph;
-    StructureChecker(graph, 0).Run();
+    size_t nodes = 0;
+    StructureChecker(graph, 0, model.limits, nodes).Run();
     CheckNames(model.inputs, graph.inputs.size(), "input");
     CheckNames(model.outputs, graph.outputs.size(), "output");
     model.symbols = {};
@@ -206,6 +234,7 @@ void VerifyAndInfer(ModelData& model) {
     for (GraphNode& node : graph.nodes) {
       InferNode(graph, node, model.symbols, 0);
     }
+    CheckTensors(model);
     CheckPorts(model);
     CheckRoles(DescribeInputs(model), /*are_inputs=*/true);
     CheckRoles(DescribeOutputs(model), /*are_inputs=*/false);

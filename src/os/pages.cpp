@@ -50,7 +50,7 @@ int TouchObject(dl_phdr_info* object, size_t /*size*/, void* addresses) {
     for (const auto& header : SegmentsOf(*object)) {
       if (header.p_type == PT_LOAD && (header.p_flags & PF_R) != 0) {
         const uintptr_t begin = object->dlpi_addr + header.p_vaddr;
-        ReadPages(begin, begin + header.p_filesz);
+        ReadPages(begin, begin + header.p_memsz);
       }
     }
   }
@@ -103,6 +103,13 @@ void TouchForWriting(std::span<std::byte> memory) noexcept {
   }
   if (!memory.empty()) {
     touch(memory.size() - 1);
+  }
+}
+
+void TouchForReading(std::span<const std::byte> memory) noexcept {
+  if (!memory.empty()) {
+    const auto begin = reinterpret_cast<uintptr_t>(memory.data());
+    ReadPages(begin, begin + memory.size());
   }
 }
 

@@ -15,6 +15,8 @@ void ReturnFreeHeap() noexcept;
 /// Makes the pages resident and writable now, so that using them later faults no more. They keep their
 /// contents.
 void TouchForWriting(std::span<std::byte> memory) noexcept;
+/// The same for memory that is only read, and that other threads may be reading.
+void TouchForReading(std::span<const std::byte> memory) noexcept;
 /// Maps in the code and constants of this library, of the system libraries that kernels call, and of
 /// whichever library or program holds one of the addresses.
 void TouchCode(std::span<const void* const> addresses) noexcept;

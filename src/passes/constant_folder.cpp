@@ -55,6 +55,51 @@ bool IsWorthComputing(const Graph& graph, const GraphNode& node) {
   });
 }
 
+double ElementsOf(const Graph& graph, ValueId id) {
+  return id != kNoValue ? static_cast<double>(graph.values[id].type.StaticShape().value().Elements()) : 0;
+}
+
+/// Of the constants here and in nested graphs.
+double ConstantElements(const Graph& graph) {
+  double elements = 0;
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    elements += graph.values[id].IsConstant() ? ElementsOf(graph, id) : 0;
+  }
+  for (const GraphNode& node : graph.nodes) {
+    for (const Graph& body : node.bodies) {
+      elements += ConstantElements(body);
+    }
+  }
+  return elements;
+}
+
+/// Roughly how much work the node is.
+double StepsOf(const Graph& graph, const GraphNode& node) {
+  double steps = 0;
+  for (const ValueId output : node.outputs) {
+    steps += ElementsOf(graph, output);
+  }
+  double largest = 0;
+  for (const ValueId input : node.inputs) {
+    largest = std::max(largest, ElementsOf(graph, input));
+  }
+  if (node.op->Is(kManyTerms)) {
+    // A result has a term for each weight of its channel, or else for each element of that.
+    const Shape shape = graph.values[node.outputs[0]].type.StaticShape().value();
+    const int64_t channels = shape.Rank() > 0 ? std::max<int64_t>(shape.Back(), 1) : 1;
+    const double terms = node.op->Is(kHasEpilogue) ? ElementsOf(graph, node.inputs[1]) : largest;
+    steps *= 1 + terms / static_cast<double>(channels);
+  }
+  return node.op->view != nullptr ? steps : steps + largest;
+}
+
+bool Spend(FoldingBudget& budget, double steps) {
+  const bool fits = steps <= budget.steps;
+  budget.steps -= fits ? steps : 0;
+  budget.has_refused |= !fits;
+  return fits;
+}
+
 /// A view that keeps all the elements in their order shares them.
 GraphValue ComputeView(const Graph& graph, const GraphNode& node,
                        std::span<const PlannedTensor* const> inputs, const ByteSource& bytes) {
@@ -105,6 +150,13 @@ std::vector<GraphValue> Compute(const Graph& graph, const GraphNode& node, const
 
 }  // namespace
 
+FoldingBudget BudgetFor(const ModelData& model) {
+  // Casting, transposing and dequantising weights of any size never comes near the limit.
+  constexpr double kFreeStepsPerElement = 64;
+  return {static_cast<double>(model.limits.folding_steps) +
+          kFreeStepsPerElement * ConstantElements(model.graph)};
+}
+
 bool IsQuantizedConstant(const Graph& graph, const GraphNode& node) {
   const auto is_constant = [&](ValueId input) { return graph.values[input].IsConstant(); };
   if (!node.Is("Dequantize") || !std::ranges::all_of(node.inputs, is_constant)) {
@@ -148,7 +200,8 @@ std::optional<std::vector<GraphValue>> ComputeConstants(const Graph& graph, cons
   if (const std::optional<std::vector<int64_t>> elements = AllKnown(first.contents)) {
     return std::vector{FromContents(first.type, *elements, context.bytes)};
   }
-  if (!IsWorthComputing(graph, node) || (IsQuantizedConstant(graph, node) && !context.dequantizes_weights)) {
+  if (!IsWorthComputing(graph, node) || (IsQuantizedConstant(graph, node) && !context.dequantizes_weights) ||
+      !Spend(context.folding, StepsOf(graph, node))) {
     return std::nullopt;
   }
   try {

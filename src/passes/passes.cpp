@@ -5,6 +5,7 @@
 #include <plait/runtime.hpp>
 
 #include "core/fail.hpp"
+#include "passes/constant_folder.hpp"
 #include "passes/offer.hpp"
 
 namespace plait {
@@ -90,10 +91,10 @@ void CheckNames(std::span<const std::string> names) {
   }
 }
 
-void RunPass(const Pass& pass, ModelData& model, const PassOptions& options) {
+void RunPass(const Pass& pass, ModelData& model, const PassOptions& options, FoldingBudget& folding) {
   try {
     pass.run(model.graph, {model.symbols, options.folder, options.widened_types, options.bytes, options.takes,
-                           options.narrowed_type, options.sparse_weights, options.estimate});
+                           options.narrowed_type, options.sparse_weights, options.estimate, folding});
   } catch (const Error& error) {
     Rethrow(error, model.name);
   }
@@ -117,16 +118,21 @@ void RunPasses(ModelData& model, const PassOptions& options) {
   CheckNames(options.print_after);
   model.tensor_names.clear();
   VerifyAndInfer(model);
+  FoldingBudget folding = BudgetFor(model);
   for (const Pass& pass : kPipeline) {
     if (Lists(options.disabled, pass.name)) {
       continue;
     }
     if (pass.is_wanted == nullptr || pass.is_wanted(options)) {
-      RunPass(pass, model, options);
+      RunPass(pass, model, options, folding);
     }
     if (options.print && Lists(options.print_after, pass.name)) {
       options.print(Format("after {}:\n{}", pass.name, Print(model)));
     }
+  }
+  if (options.print && folding.has_refused) {
+    options.print(Format("{}: some constants are computed in each run (the limit folding_steps is {})",
+                         model.name, model.limits.folding_steps));
   }
 }
 

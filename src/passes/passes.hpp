@@ -37,6 +37,12 @@ struct PassOptions {
 /// Runs all the passes, and verifies the model before the first and after each.
 void RunPasses(ModelData& model, const PassOptions& options);
 
+/// What is left of Limits::folding_steps.
+struct FoldingBudget {
+  double steps = 0;
+  bool has_refused = false;
+};
+
 /// What a pass has beside its graph. Each pass goes into nested graphs by itself.
 struct PassContext {
   SymbolTable& symbols;
@@ -47,6 +53,7 @@ struct PassContext {
   std::optional<DataType> narrowed_type;
   SparseWeights sparse_weights;
   const EstimatesNode& estimate;
+  FoldingBudget& folding;
   bool dequantizes_weights = false;  ///< Whether folding goes on to constants that are quantised.
   size_t depth = 0;
 };

@@ -8,6 +8,7 @@
 #include "graph/custom.hpp"
 #include "graph/evaluate.hpp"
 #include "graph/graph.hpp"
+#include "graph/limits.hpp"
 
 namespace plait {
 namespace {
@@ -98,6 +99,7 @@ Inferred NodePlanner::Infer(const Instruction& instruction, const TensorList& in
   context.Run();
   for (const ValueType& output : context.Result().outputs) {
     PLAIT_ASSERT(output.StaticShape().has_value());
+    CheckTensor(output, program_.limits);
   }
   if (instruction.op->custom != nullptr) {
     std::vector<ValueType> planned = TypesOf(inputs);

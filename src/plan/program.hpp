@@ -17,6 +17,7 @@
 #include <vector>
 
 #include <plait/backend.hpp>
+#include <plait/limits.hpp>
 
 #include "graph/op.hpp"
 
@@ -93,6 +94,7 @@ struct Instruction {
 
 struct Program {
   CustomOpDefs custom_ops;
+  Limits limits;
   std::vector<Space> spaces;
   std::vector<Slot> slots;
   std::vector<Instruction> instructions;

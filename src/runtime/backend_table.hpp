@@ -23,6 +23,10 @@ class BackendTable {
 
   const BackendList& BuiltIn() const { return built_in_; }
   const std::shared_ptr<const IBackend>& Reference() const { return built_in_[1]; }
+  /// Whether it is part of the library, whose version then says how it packs weights.
+  bool IsOwn(const IBackend& backend) const {
+    return &backend == built_in_[0].get() || &backend == built_in_[1].get();
+  }
 
   /// Throws the reason why it cannot be used: ErrorCode::kUnsupported for what is missing, or kDeviceLost.
   std::shared_ptr<const IBackend> Find(const BackendId& id);

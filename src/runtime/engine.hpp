@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "runtime/allocation_table.hpp"
+#include "runtime/allocations/allocation_table.hpp"
 #include "runtime/network_table.hpp"
 
 namespace plait {

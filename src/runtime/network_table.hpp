@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "os/per_process.hpp"
-#include "runtime/handle.hpp"
+#include "runtime/handle/handle.hpp"
 
 namespace plait {
 

@@ -5,10 +5,11 @@
 #include "backends/ref/backend.hpp"
 #include "formats/model_io.hpp"
 #include "graph/custom.hpp"
+#include "graph/limits.hpp"
 #include "os/pages.hpp"
 #include "passes/compress.hpp"
 #include "passes/passes.hpp"
-#include "runtime/chain.hpp"
+#include "runtime/allocations/chain.hpp"
 #include "runtime/signature.hpp"
 #include "runtime/threads/threadpool.hpp"
 
@@ -56,8 +57,8 @@ class Runtime final : public IRuntime {
 
   NetworkId LoadNetwork(const Model& model, const LoadOptions& options) override {
     return Add(options, [&](LoadRoom& /*room*/) {
-      CheckSignatureRead(model.Data(), options.signature);
-      return model.Data();
+      CheckSignatureRead(ModelData::Of(model), options.signature);
+      return ModelData::Of(model);
     });
   }
 
@@ -65,16 +66,17 @@ class Runtime final : public IRuntime {
   NetworkId LoadNetwork(const std::filesystem::path& path, const LoadOptions& options) override {
     return Add(options, [&](LoadRoom& room) {
       if (!options.cache_weights) {
-        return ReadModel(path, SettingsOf(room, options)).Data();
+        return ModelData::Of(ReadModel(path, SettingsOf(room, options)));
       }
       const MappedModel mapped = MapModel(path, SettingsOf(room, options));
       room.UseCache(mapped.digest, options);
-      return mapped.model.Data();
+      return ModelData::Of(mapped.model);
     });
   }
 
   NetworkId LoadNetwork(std::span<const std::byte> bytes, const LoadOptions& options) override {
-    return Add(options, [&](LoadRoom& room) { return ReadModel(bytes, SettingsOf(room, options)).Data(); });
+    return Add(options,
+               [&](LoadRoom& room) { return ModelData::Of(ReadModel(bytes, SettingsOf(room, options))); });
   }
 
   void UnloadNetwork(NetworkId id) override { Networks().Remove(id); }
@@ -246,13 +248,14 @@ class Runtime final : public IRuntime {
   }
 
   ReadSettings SettingsOf(LoadRoom& room, const LoadOptions& options) const {
-    return {room.Source(), options.signature, {}, engine_->environment->custom_operators};
+    return {{options.signature, {}, engine_->environment->custom_operators, options.limits}, room.Source()};
   }
 
   /// `read(room)` gives the model.
   template <class Read>
   NetworkId Add(const LoadOptions& options, const Read& read) {
     return WithErrorCodes([&] {
+      CheckLimits(options.limits);
       const RunOptions waiting{.memory_timeout = options.memory_timeout};
       Claim claim(Memory(), waiting);
       return Networks().Add(claim.Persist([&] {
@@ -279,7 +282,7 @@ Model Convert(const ModelData& model, const Change& change) {
     RunPasses(*converted, {.folder = *ref::CreateBackend()});
     change(*converted);
     KeepHalves(*converted);
-    return Model(std::move(converted));
+    return ModelData::Wrap(std::move(converted));
   });
 }
 
@@ -294,11 +297,11 @@ std::unique_ptr<IRuntime> IRuntime::Create(const RuntimeOptions& options) {
 }
 
 Model Model::Optimize() const {
-  return Convert(Data(), [](ModelData& /*model*/) {});
+  return Convert(*data_, [](ModelData& /*model*/) {});
 }
 
 Model Model::CompressWeights(WeightFormat format, std::vector<WeightError>* errors) const {
-  return Convert(Data(), [&](ModelData& model) {
+  return Convert(*data_, [&](ModelData& model) {
     std::vector<WeightError> found = plait::CompressWeights(model, format);
     if (errors != nullptr) {
       *errors = std::move(found);

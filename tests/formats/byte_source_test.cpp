@@ -97,7 +97,7 @@ size_t CheckWeights(const Graph& graph, const CountingSource& source) {
 }
 
 ModelData Optimized(const Model& model, const ByteSource& source) {
-  ModelData data = model.Data();
+  ModelData data = ModelData::Of(model);
   RunPasses(data, {.folder = *ref::CreateBackend(), .bytes = source});
   return data;
 }
@@ -110,9 +110,8 @@ struct Files {
 
   Model Read(const std::string& name, bool by_path, const ByteSource& source) const {
     const std::string file = ContentOf(folder / name);
-    return by_path
-               ? ReadModel(folder / name, {source})
-               : ReadModel(std::as_bytes(std::span(file)), {.source = source, .data_folder = folder.Path()});
+    return by_path ? ReadModel(folder / name, {{}, source})
+                   : ReadModel(std::as_bytes(std::span(file)), {{.data_folder = folder.Path()}, source});
   }
 
   TemporaryFolder folder;
@@ -124,7 +123,7 @@ TEST_CASE_METHOD(Files, "a source holds every weight, and has all back when the 
   CountingSource source;
   {
     const Model model = Read(name, by_path, source.Source());
-    CHECK(CheckWeights(model.Data().graph, source) >= 14);
+    CHECK(CheckWeights(ModelData::Of(model).graph, source) >= 14);
     CHECK(CheckWeights(Optimized(model, source.Source()).graph, source) >= 10);
   }
   CHECK(source.blocks.empty());
@@ -172,7 +171,9 @@ TEST_CASE("an unsupported operator does not hide what a source throws") {
   const std::string file =
       GraphProto().Initializer("w", IntTensor({1}, {1})).Node("Unheard", {"w"}, {"y"}).Output("y").File();
   CountingSource source{.refuse_at = 1, .refuse = [] { throw Error(kBudgetBusy, "no room"); }};
-  CheckError(kBudgetBusy, {"no room"}, [&] { ReadModel(std::as_bytes(std::span(file)), {source.Source()}); });
+  CheckError(kBudgetBusy, {"no room"}, [&] {
+    ReadModel(std::as_bytes(std::span(file)), {{}, source.Source()});
+  });
 }
 
 }  // namespace

@@ -133,10 +133,12 @@ TEST_CASE("a custom operator comes from TFLite, even under a primitive's name") 
 TEST_CASE("a .plait file has a custom operator by name and version") {
   const TemporaryFolder folder;
   OneNode(snake::Create(), {{"alpha", 2.0}}).Optimize().Write(folder / "m.plait");
-  CHECK(IsSnakeOfGiven(Network(Model::Read(folder / "m.plait", {}, {snake::Create()})).Run(Given()), 2));
+  CHECK(IsSnakeOfGiven(
+      Network(Model::Read(folder / "m.plait", {.custom_operators = {snake::Create()}})).Run(Given()), 2));
   CheckError(kUnsupported, {"custom:com.example.Snake"}, [&] { Model::Read(folder / "m.plait"); });
   const auto newer = ChangedSnake([](CustomOperator& op) { op.version = 2; });
-  CheckError(kUnsupported, {"version 1", "version 2"}, [&] { Model::Read(folder / "m.plait", {}, {newer}); });
+  CheckError(kUnsupported, {"version 1", "version 2"},
+             [&] { Model::Read(folder / "m.plait", {.custom_operators = {newer}}); });
 }
 
 TEST_CASE("a custom operator runs on constants, on views, inlined and in a branch") {

@@ -49,7 +49,7 @@ inline std::string ContentOf(const std::filesystem::path& path) {
 }
 
 inline Model ReadBytes(const std::string& file, const std::filesystem::path& data_folder = {}) {
-  return Model::Read(std::as_bytes(std::span(file)), data_folder);
+  return Model::Read(std::as_bytes(std::span(file)), {.data_folder = data_folder});
 }
 
 /// The model as a `.plait` file.

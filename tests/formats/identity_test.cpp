@@ -12,7 +12,7 @@ namespace plait::test {
 namespace {
 
 Digest IdentityOf(const Model& model) {
-  return model.Data().identity;
+  return ModelData::Of(model).identity;
 }
 
 struct Recipe {
@@ -61,7 +61,7 @@ TEST_CASE("an ONNX model's identity is the digest of its file") {
   const Digest expected = DigestOf(std::as_bytes(std::span(file)));
   CHECK(IdentityOf(ReadBytes(file)) == expected);
   CHECK(IdentityOf(Model::Read(folder.Put("any.onnx", file))) == expected);
-  CHECK(ReadBytes(file).Data().metadata.size() == 1);
+  CHECK(ModelData::Of(ReadBytes(file)).metadata.size() == 1);
 }
 
 TEST_CASE("an ONNX model's identity follows its external data, but not its folder") {

@@ -84,10 +84,10 @@ TEST_CASE("an expanded constant takes its memory from the load's source") {
   const Tensor tensor = Pruned(kFloat32, 10'000, 0.9, {0.0});
   const std::string file = FileOf(tensor);
   std::vector<size_t> requests;
-  ReadModel(std::as_bytes(std::span(file)), {[&](size_t size) {
-              requests.push_back(size);
-              return AllocateBytes(size);
-            }});
+  ReadModel(std::as_bytes(std::span(file)), {{}, [&](size_t size) {
+                                               requests.push_back(size);
+                                               return AllocateBytes(size);
+                                             }});
   CHECK(requests == std::vector{file.size(), tensor.Bytes()});
 }
 

@@ -127,7 +127,7 @@ struct Forgery {
 };
 
 TEST_CASE("the reader checks every number in the file") {
-  REQUIRE(Forgery().Read().Data().graph.nodes.size() == 1);
+  REQUIRE(ModelData::Of(Forgery().Read()).graph.nodes.size() == 1);
   struct Case {
     Forgery file;
     ErrorCode code;
@@ -160,7 +160,7 @@ TEST_CASE("the reader checks every number in the file") {
       {{.input_count = 1}, kMalformedModel, "1 inputs"},
       {{.name = std::string(10000, 'n'), .repeats = 100}, kMalformedModel, "more than its size can hold"},
       {{.repeats = 2, .nesting = 40}, kMalformedModel, "repeats its tables"},
-      {{.nesting = kMaxNesting + 1}, kUnsupported, "more than 64 deep"},
+      {{.nesting = Limits().nesting + 1}, kUnsupported, "the limit nesting is 64"},
       {{.nesting = 10000}, kMalformedModel, "nests"},
   };
   for (const Case& forged : cases) {

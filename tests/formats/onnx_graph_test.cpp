@@ -19,7 +19,7 @@ GraphProto WithInput(const Ints& dims = {2}) {
 
 Names NodeNames(const Model& model) {
   Names names;
-  for (const GraphNode& node : model.Data().graph.nodes) {
+  for (const GraphNode& node : ModelData::Of(model).graph.nodes) {
     names.push_back(node.name);
   }
   return names;
@@ -28,7 +28,7 @@ Names NodeNames(const Model& model) {
 /// The elements of the model's first output, which is a constant.
 template <class T>
 std::vector<T> ConstantOutput(const Model& model) {
-  const Graph& graph = model.Data().graph;
+  const Graph& graph = ModelData::Of(model).graph;
   const GraphValue& value = graph.values[graph.outputs.at(0)];
   REQUIRE(value.IsConstant());
   REQUIRE(reinterpret_cast<uintptr_t>(value.data.get()) % alignof(T) == 0);
@@ -175,8 +175,8 @@ TEST_CASE("graphs nest only so deep") {
     }
     return graph.Input("c", Ints{}, kBool);
   };
-  CHECK_NOTHROW(ReadBytes(Serialize(nested(kMaxNesting).Import())));
-  CheckError(kUnsupported, {"more than 64 deep"}, [&] { nested(kMaxNesting + 1).Import(); });
+  CHECK_NOTHROW(ReadBytes(Serialize(nested(Limits().nesting).Import())));
+  CheckError(kUnsupported, {"the limit nesting is 64"}, [&] { nested(Limits().nesting + 1).Import(); });
 }
 
 TEST_CASE("initializers are not inputs, and unused ones are not even read") {
@@ -192,7 +192,7 @@ TEST_CASE("initializers are not inputs, and unused ones are not even read") {
 
 TEST_CASE("neither the names of sizes nor the declared outputs are trusted") {
   const Model model = WithInput({-1, -1, -7}).Node("Neg", {"x"}, {"y"}).Output("y", Ints{5}, kInt64).Import();
-  const Graph& graph = model.Data().graph;
+  const Graph& graph = ModelData::Of(model).graph;
   const Dims dims = *graph.values[graph.inputs[0]].type.dims;
   CHECK(dims[0] != dims[1]);
   CHECK(ToString(graph.values[graph.outputs[0]].type) == "f32[?,?,?]");

@@ -40,7 +40,7 @@ TEST_CASE("the printer shows types, constants, attributes and captures") {
 
 TEST_CASE("the verifier names what is broken") {
   const auto check = [](std::string_view part, void (*damage)(ModelData&)) {
-    ModelData model = Branching().Data();
+    ModelData model = ModelData::Of(Branching());
     damage(model);
     CheckError(ErrorCode::kMalformedModel, {"model: ", part}, [&] { VerifyAndInfer(model); });
   };

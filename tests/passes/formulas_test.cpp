@@ -125,7 +125,7 @@ TEST_CASE("formulas are made only as far as the backend takes them") {
   };
   CHECK(Merged(build, without("Atan")) == "Neg+Exp Atan Sin+Cos");
   CHECK(Merged(build, without("Exp+Atan")) == "Neg Exp Atan Sin Cos");
-  CHECK(OpsOf(ModelOf(build).Optimize().Data().graph) == "Neg Exp Atan Sin Cos");
+  CHECK(OpsOf(ModelData::Of(ModelOf(build).Optimize()).graph) == "Neg Exp Atan Sin Cos");
 }
 
 TEST_CASE("a backend that takes neither operator is asked once for each pass, and changes nothing") {

@@ -18,9 +18,9 @@ inline bool TakesAll(const NodeInfo& /*node*/) {
 
 inline Model FusedFor(const TakesNode& takes, const Model& model,
                       const std::vector<std::string>& disabled = {}) {
-  auto data = std::make_shared<ModelData>(model.Data());
+  auto data = std::make_shared<ModelData>(ModelData::Of(model));
   RunPasses(*data, {.folder = *ref::CreateBackend(), .disabled = disabled, .takes = takes});
-  return Model(std::move(data));
+  return ModelData::Wrap(std::move(data));
 }
 
 /// The operators, with a Formula as its steps and nested graphs in braces.

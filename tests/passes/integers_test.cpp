@@ -322,8 +322,8 @@ TEST_CASE("a backend without integer operators gets floats, with the weights com
   q->Output("y", q.Quantize(q->Op("MatMul", {q.Input({3, 9}), q.Weights({9, 4})})));
   const Model model = q->Build();
   const auto takes = [](const NodeInfo& node) { return node.op == "MatMul"; };
-  CHECK(OpsOf(FusedFor(takes, model).Data().graph) == "Dequantize MatMul Quantize");
-  CHECK(OpsOf(model.Optimize().Data().graph) == "Dequantize Dequantize MatMul Quantize");
+  CHECK(OpsOf(ModelData::Of(FusedFor(takes, model)).graph) == "Dequantize MatMul Quantize");
+  CHECK(OpsOf(ModelData::Of(model.Optimize()).graph) == "Dequantize Dequantize MatMul Quantize");
 }
 
 }  // namespace

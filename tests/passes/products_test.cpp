@@ -67,10 +67,10 @@ TEST_CASE("products that differ in more than their weights stay apart") {
 /// value.
 std::string Narrowed(const Build& build, const TakesNode& takes = TakesAll) {
   const Model model = ModelOf(build);
-  auto data = std::make_shared<ModelData>(model.Data());
+  auto data = std::make_shared<ModelData>(ModelData::Of(model));
   RunPasses(*data, {.folder = *ref::CreateBackend(), .takes = takes, .narrowed_type = DataType::kFloat16});
   const Tensors inputs = Inputs(RandomTensor({5, 16}));
-  CHECK(Distance(RunPlainly(Model(data), inputs), RunPlainly(model, inputs)) < 0x1p-8);
+  CHECK(Distance(RunPlainly(ModelData::Wrap(data), inputs), RunPlainly(model, inputs)) < 0x1p-8);
   const auto describe = [&](const GraphNode& node) {
     return Format("{}:{}", node.Is("Formula") ? FormulaName(node.attributes) : std::string(node.op->name),
                   ToString(data->graph.values[node.outputs[0]].type.element));

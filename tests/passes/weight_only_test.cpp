@@ -140,10 +140,10 @@ TEST_CASE("weights become floats for a backend that does not take them quantised
     return b.Op("MatMul", {x, Weights(b, kInt4, {8, 5}, {5})});
   });
   const auto declines_halves = [](const NodeInfo& node) { return node.inputs[1].type->element != kInt4; };
-  CHECK(OpsOf(FusedFor(TakesAll, model).Data().graph) == "WeightOnlyMatMul");
-  CHECK(OpsOf(FusedFor(declines_halves, model).Data().graph) == "MatMul");
-  CHECK(OpsOf(FusedFor(TakesAll, model, {"weight-only"}).Data().graph) == "MatMul");
-  CHECK(OpsOf(model.Optimize().Data().graph) == "Dequantize MatMul");
+  CHECK(OpsOf(ModelData::Of(FusedFor(TakesAll, model)).graph) == "WeightOnlyMatMul");
+  CHECK(OpsOf(ModelData::Of(FusedFor(declines_halves, model)).graph) == "MatMul");
+  CHECK(OpsOf(ModelData::Of(FusedFor(TakesAll, model, {"weight-only"})).graph) == "MatMul");
+  CHECK(OpsOf(ModelData::Of(model.Optimize()).graph) == "Dequantize MatMul");
 }
 
 TEST_CASE("only the rows that are gathered from a table are dequantised") {

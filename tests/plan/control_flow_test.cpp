@@ -1,5 +1,5 @@
 /// Segments and nested graphs, on the host and on a device, with and without passes.
-#include "runtime/plan_cache.hpp"
+#include "runtime/handle/plan_cache.hpp"
 #include "support/catch.hpp"
 #include "support/mock_backend.hpp"
 #include "support/network.hpp"

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "core/bytes.hpp"
-#include "runtime/plan_cache.hpp"
+#include "runtime/handle/plan_cache.hpp"
 #include "support/catch.hpp"
 #include "support/network.hpp"
 

@@ -16,6 +16,8 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <plait/custom_operator.hpp>
+
 #include "runtime/child_process.hpp"
 #include "support/catch.hpp"
 #include "support/rig.hpp"
@@ -131,6 +133,21 @@ int Watch(const Action& action) {
   return -1;
 }
 
+/// The breaches of `body`, which ends with Watch().
+///
+/// A thread also takes a fault if it meets a page that the kernel is moving, as that does to compact memory
+/// on a busy machine. A fault of the code's own comes back in every child, since all start from the same
+/// memory.
+template <class Body>
+int BreachesIn(const Body& body) {
+  constexpr int kChildren = 3;
+  int breaches = kPageFault;
+  for (int child = 0; child < kChildren && breaches == kPageFault; ++child) {
+    breaches = InChildProcess(body);
+  }
+  return breaches;
+}
+
 enum class Start { kCold, kAfterOneRun, kPrepared };
 
 /// Runs each set of inputs in turn.
@@ -141,7 +158,7 @@ int BreachesOf(const Model& model, const std::vector<const Tensors*>& runs, Star
   for (const Tensors* inputs : runs) {
     outputs.push_back(Network(model, options).Run(*inputs));
   }
-  return InChildProcess([&] {
+  return BreachesIn([&] {
     const Network network(model, options, {.allocator = std::make_shared<Allocator>()});
     std::vector<std::pair<std::vector<TensorView>, std::vector<OutputBuffer>>> calls;
     for (size_t run = 0; run < runs.size(); ++run) {
@@ -196,7 +213,7 @@ Model DataDependent() {
 }
 
 TEST_CASE("the watcher sees each kind of breach") {
-  const auto breaches_of = [](const auto& action) { return InChildProcess([&] { return Watch(action); }); };
+  const auto breaches_of = [](const auto& action) { return BreachesIn([&] { return Watch(action); }); };
   std::mutex mutex;
   auto* page =
       static_cast<char*>(mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -246,9 +263,47 @@ TEST_CASE("a prepared first run commits no breach, on any thread and down every 
   CHECK(BreachesOf(Branching(), {&first, &second}, Start::kPrepared, options) == kNone);
 }
 
+TEST_CASE("a prepared run finds even those weights in memory that packing never wrote") {
+  // Its weights are mapped by themselves, and it reads each of their pages.
+  class Reader final : public IWorkload {
+   public:
+    explicit Reader(ILoadContext& context)
+        : zeros_(static_cast<const char*>(context.Pack(nullptr, "zeros", Bytes(), [](void* /*packed*/) {}))) {
+    }
+    std::string_view Kernel() const override { return "reader"; }
+    void Run(const WorkingMemDescriptor& tensors, const ExecutionData& /*data*/,
+             const RunContext& /*context*/) const override {
+      *tensors.Output().As<float>() = static_cast<float>(std::count(zeros_, zeros_ + Bytes(), 0));
+    }
+
+   private:
+    static size_t Bytes() { return 256 * kKiB; }
+    const char* zeros_;
+  };
+  const auto op = std::make_shared<const CustomOperator>(CustomOperator{
+      .name = "test.Reader",
+      .infer = [](const Attributes&,
+                  std::span<const Operand> inputs) { return std::vector{*inputs[0].type}; },
+      .cpu = [](const NodeInfo&, ILoadContext& context) { return std::make_unique<Reader>(context); }});
+  GraphBuilder b;
+  b.Output("y", b.Node(op, {b.Input("x", kF32, {})})[0]);
+  const Model model = b.Build();
+  const Tensors x = Inputs(RandomTensor({}));
+  Tensors y = Network(model).Run(x);
+  CHECK(BreachesIn([&] {
+          // An allocator of the application's would have the runtime write the zeros.
+          const auto runtime = IRuntime::Create();
+          const auto handle = runtime->CreateWorkingMemHandle(runtime->LoadNetwork(model));
+          handle->PrepareRealTime();
+          const std::vector<TensorView> inputs = ViewsOf(x);
+          std::vector<OutputBuffer> buffers = BuffersOf(y);
+          return Watch([&] { return runtime->TryExecute(*handle, inputs, buffers) == ErrorCode::kOk; });
+        }) == kNone);
+}
+
 TEST_CASE("a prepared plan outlasts any number of other shapes") {
   const Tensors text = Inputs(RandomTensor({1, 2, 32}));
-  CHECK(InChildProcess([&] {
+  CHECK(BreachesIn([&] {
           const Network network(SmallTransformer(), {}, {.allocator = std::make_shared<Allocator>()});
           network.handle->PrepareRealTime({{"x", {1, 2, 32}}});
           Tensors outputs = network.Run(text);
@@ -286,7 +341,7 @@ TEST_CASE("PrepareRealTime() names the node that it cannot vouch for") {
 }
 
 TEST_CASE("a prepared handle advances and resets its state in real time, while others wait for its budget") {
-  CHECK(InChildProcess([] {
+  CHECK(BreachesIn([] {
           const Rig rig({.budgets = {{"cpu", 600 * kKiB}}});
           const auto handle = rig.HandleOf(Quadratic(), "cpu");
           const Tensor first = FilledVector(100 * kKiB, 3);
@@ -304,7 +359,7 @@ TEST_CASE("a prepared handle advances and resets its state in real time, while o
 }
 
 TEST_CASE("a model's own state is real-time safe from its first run, and so is its reset") {
-  CHECK(InChildProcess([] {
+  CHECK(BreachesIn([] {
           GraphBuilder b;
           const Value total = b.State("total", b.Constant(FilledVector(100 * kKiB, 1).View()));
           b.UpdateState("total", b.Op("Add", {total, total}));

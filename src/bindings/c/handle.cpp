@@ -1,5 +1,5 @@
 /// A handle's life, its memory and its state.
-#include "runtime/handle.hpp"
+#include "runtime/handle/handle.hpp"
 
 #include "bindings/c/arguments.hpp"
 #include "bindings/c/status.hpp"

@@ -151,7 +151,7 @@ plait_status plait_convert(const char* source, const char* destination, const pl
     const plait_convert_options given = Versioned(options, "plait_convert_options");
     CheckReserved(given.reserved, "plait_convert_options");
     CheckRange(given.weights, PLAIT_WEIGHTS_UNCHANGED, PLAIT_WEIGHTS_INT8, "weights");
-    const Model model = Model::Read(from, Text(given.signature));
+    const Model model = Model::Read(from, {std::string(Text(given.signature))});
     const WeightFormat format =
         given.weights == PLAIT_WEIGHTS_INT8 ? WeightFormat::kInt8 : WeightFormat::kFloat16;
     (given.weights == PLAIT_WEIGHTS_UNCHANGED ? model.Optimize() : model.CompressWeights(format)).Write(to);

@@ -20,7 +20,7 @@ using Path = std::filesystem::path;
 
 Model ReadBytes(const RawBytes& bytes, const Path& data_folder, const std::string& signature) {
   const GilRelease release;
-  return Model::Read(std::as_bytes(std::span(bytes.data(), bytes.size())), data_folder, signature);
+  return Model::Read(std::as_bytes(std::span(bytes.data(), bytes.size())), {signature, data_folder});
 }
 
 /// The model, and a list of (node, elements, relative error, largest change).
@@ -38,7 +38,8 @@ nb::tuple CompressWeights(const Model& model, bool as_int8) {
 void BindModel(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static(
-          "read", [](const Path& path, const std::string& signature) { return Model::Read(path, signature); },
+          "read",
+          [](const Path& path, const std::string& signature) { return Model::Read(path, {signature}); },
           WithoutGil())
       .def_static("read_bytes", ReadBytes)
       .def("optimize", &Model::Optimize, WithoutGil())

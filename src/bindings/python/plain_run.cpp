@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "bindings/python/objects.hpp"
-#include "runtime/handle.hpp"
+#include "runtime/handle/handle.hpp"
 
 namespace plait::python {
 namespace {

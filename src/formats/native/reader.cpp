@@ -11,6 +11,7 @@
 #include "graph/custom.hpp"
 #include "graph/graph.hpp"
 #include "graph/identity.hpp"
+#include "graph/limits.hpp"
 #include "src/formats/plait_generated.h"
 
 namespace plait::native {
@@ -22,12 +23,12 @@ static_assert(static_cast<DataType>(schema::ElementType::MAX) == kLastDataType);
 static_assert(static_cast<DataType>(schema::ElementType::Bool) == DataType::kBool);
 static_assert(static_cast<PortRole>(schema::Role::MAX) == PortRole::kSparseExtent);
 
-const schema::Model& VerifiedRoot(Bytes graph) {
+const schema::Model& VerifiedRoot(Bytes graph, const Limits& limits) {
   // A graph and a node for each level of nesting, and a few tables above and below them. There is room for
   // a level too many, which gets a better message from the reader.
-  constexpr size_t kDeepestTable = 2 * kMaxNesting + 8;
+  const size_t deepest_table = 2 * std::min(limits.nesting, graph.size() / 4) + 8;
   const size_t most_tables = graph.size() / sizeof(flatbuffers::uoffset_t);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(graph.data()), graph.size(), kDeepestTable,
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(graph.data()), graph.size(), deepest_table,
                                  most_tables);
   if (!schema::VerifyModelBuffer(verifier)) {
     Fail(kMalformed, "the graph is not a valid flatbuffer, or it nests or repeats its tables too much");
@@ -252,9 +253,9 @@ class Reader {
   }
 
   Graph ReadGraph(const schema::Graph& stored, size_t depth) {
-    if (depth > kMaxNesting) {
-      Fail(ErrorCode::kUnsupported, "graphs nest more than {} deep", kMaxNesting);
-    }
+    CheckNesting(depth, settings_.limits);
+    nodes_ += stored.nodes()->size();
+    CheckNodeCount(nodes_, settings_.limits);
     Graph graph;
     graph.inputs = AddValues(graph, stored.input_count());
     for (const schema::Constant* constant : *stored.constants()) {
@@ -271,6 +272,7 @@ class Reader {
   const ReadSettings& settings_;
   Bytes weights_;
   size_t items_left_;
+  size_t nodes_ = 0;
   std::vector<const OpDef*> operators_;
   std::vector<Buffer> buffers_;
 };
@@ -281,11 +283,12 @@ Model Read(const std::string& name, const SharedBytes& file, const ReadSettings&
   const Sections sections = OpenContainer(file.Span());
   auto model = std::make_shared<ModelData>();
   model->name = name;
-  const schema::Model& stored = VerifiedRoot(sections.graph);
+  model->limits = settings.limits;
+  const schema::Model& stored = VerifiedRoot(sections.graph, settings.limits);
   Reader(file, sections, settings).ReadModel(stored, *model);
   VerifyAndInfer(*model);
   model->identity = stored.identity() != nullptr ? ReadIdentity(*stored.identity()) : DigestOfGraph(*model);
-  return Model(std::move(model));
+  return ModelData::Wrap(std::move(model));
 }
 
 }  // namespace plait::native

@@ -4,13 +4,30 @@
 
 #include "core/fail.hpp"
 #include "formats/onnx/order.hpp"
+#include "graph/limits.hpp"
 
 namespace plait::onnx {
 namespace {
 
 constexpr auto kMalformed = ErrorCode::kMalformedModel;
-// Functions that each call the next twice unfold from a small file into more than any memory holds.
-constexpr size_t kMostBytes = size_t{1} << 28;
+
+/// About what a copy takes, without the nodes of its graphs. Its texts and elements stay in the file.
+size_t BytesOf(const AttributeProto& attribute) {
+  const auto bytes = [](const auto& list) { return list.size() * sizeof(list[0]); };
+  const auto tensor_bytes = [&](const std::vector<TensorProto>& tensors) {
+    size_t sum = bytes(tensors);
+    for (const TensorProto& tensor : tensors) {
+      sum += bytes(tensor.dims) + bytes(tensor.external_data);
+    }
+    return sum;
+  };
+  size_t sum = sizeof(attribute) + bytes(attribute.floats) + bytes(attribute.ints) +
+               bytes(attribute.strings) + bytes(attribute.types) + tensor_bytes(attribute.tensors);
+  for (const GraphProto& graph : attribute.graphs) {
+    sum += sizeof(graph) + bytes(graph.inputs) + bytes(graph.outputs) + tensor_bytes(graph.initializers);
+  }
+  return sum;
+}
 
 template <class Named>
 const Named* FindNamed(const std::vector<Named>& items, std::string_view name) {
@@ -50,7 +67,8 @@ struct Functions::Call {
   }
 };
 
-Functions::Functions(const std::vector<FunctionProto>& functions) {
+Functions::Functions(const std::vector<FunctionProto>& functions, size_t most_bytes)
+    : most_bytes_(most_bytes) {
   for (const FunctionProto& function : functions) {
     if (!functions_.try_emplace({function.domain, function.name, function.overload}, &function).second) {
       Fail(kMalformed, "function {} is defined twice", Quote(function.name));
@@ -69,6 +87,8 @@ const GraphProto& Functions::Instantiate(const FunctionProto& function, const No
     return found->second;
   }
   CheckCall(function, call);
+  Spend(sizeof(GraphProto) +
+        (function.graph.inputs.size() + function.graph.outputs.size()) * sizeof(ValueInfoProto));
   GraphProto graph{.nodes = function.graph.nodes};
   Call arguments{function, call};
   for (size_t index = 0; index < function.graph.inputs.size(); ++index) {
@@ -88,17 +108,20 @@ const GraphProto& Functions::Instantiate(const FunctionProto& function, const No
   return instances_.emplace(&call, std::move(graph)).first->second;
 }
 
+void Functions::Spend(size_t bytes) {
+  bytes_ += bytes;
+  if (bytes_ > most_bytes_) {
+    FailOverLimit("the model's functions unfold into too many nodes", "function_bytes", most_bytes_);
+  }
+}
+
 void Functions::Specialize(GraphProto& graph, const Call& call) {
   const auto is_absent = [&](std::string_view name) {
     return std::ranges::count(call.absent_inputs, name) != 0;
   };
   for (NodeProto& node : graph.nodes) {
     node.name = names_.emplace_back(Format("{}/{}", call.node.name, node.name));
-    bytes_ += sizeof(node) + node.name.size();
-    if (bytes_ > kMostBytes) {
-      Fail(ErrorCode::kUnsupported, "the model's functions unfold into more than {} MiB of nodes",
-           kMostBytes >> 20);
-    }
+    Spend(sizeof(node) + node.name.size() + (node.inputs.size() + node.outputs.size()) * sizeof(node.name));
     std::ranges::replace_if(node.inputs, is_absent, std::string_view());
     std::erase_if(node.attributes, [&](const AttributeProto& attribute) {
       return !attribute.reference.empty() && call.Argument(attribute.reference) == nullptr;
@@ -117,6 +140,7 @@ void Functions::Specialize(GraphProto& graph, const Call& call) {
         attribute = argument;
         attribute.name = name;
       }
+      Spend(BytesOf(attribute));
     }
   }
 }

@@ -12,7 +12,9 @@ namespace plait::onnx {
 
 class Functions {
  public:
-  explicit Functions(const std::vector<FunctionProto>& functions);
+  /// Functions that each call the next twice unfold from a small file into more than any memory holds.
+  /// `most_bytes` bounds that.
+  Functions(const std::vector<FunctionProto>& functions, size_t most_bytes);
 
   /// Null if the node calls none.
   const FunctionProto* Find(const NodeProto& call) const;
@@ -24,10 +26,12 @@ class Functions {
  private:
   struct Call;
   void Specialize(GraphProto& graph, const Call& call);
+  void Spend(size_t bytes);
 
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;
   std::map<const NodeProto*, GraphProto> instances_;
   std::deque<std::string> names_;  ///< One for each node of each instance.
+  size_t most_bytes_;
   size_t bytes_ = 0;
 };
 

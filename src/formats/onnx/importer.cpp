@@ -9,16 +9,10 @@
 #include "graph/custom.hpp"
 #include "graph/graph.hpp"
 #include "graph/identity.hpp"
+#include "graph/limits.hpp"
 
 namespace plait::onnx {
 namespace {
-
-void CheckDepth(size_t depth) {
-  if (depth > kMaxNesting) {
-    Fail(ErrorCode::kMalformedModel,
-         "graphs and functions nest more than {} deep; a function may not call itself", kMaxNesting);
-  }
-}
 
 void CheckOpset(std::optional<int64_t> opset) {
   if (!opset) {
@@ -59,24 +53,23 @@ Operands Translate(Importer& importer, const Operator& op, const NodeProto& prot
 }  // namespace
 
 Model Import(const std::string& name, const SharedBytes& file, const ReadSettings& settings) {
-  ModelProto model = ParseModel({reinterpret_cast<const char*>(file.data.get()), file.size});
+  ModelProto model = ParseModel({reinterpret_cast<const char*>(file.data.get()), file.size}, settings.limits);
   if (!model.graph) {
     Fail(ErrorCode::kMalformedModel,
          "the ONNX file has no graph; it may be cut short, or hold only a tensor");
   }
   ResolveNames(*model.graph);
-  return Importer(name, model, {file, settings.data_folder, settings.source}, settings.custom_operators)
-      .ImportModel();
+  return Importer(name, model, file, settings).ImportModel();
 }
 
-Importer::Importer(std::string name, const ModelProto& model, TensorSource source,
-                   const CustomOperators& custom_operators)
+Importer::Importer(std::string name, const ModelProto& model, const SharedBytes& file,
+                   const ReadSettings& settings)
     : model_(model),
       opset_(model.opset.value_or(0)),
-      source_(std::move(source)),
-      custom_operators_(custom_operators),
-      functions_(model.functions),
-      builder_(std::move(name)) {}
+      source_{file, settings.data_folder, settings.source},
+      settings_(settings),
+      functions_(model.functions, settings.limits.function_bytes),
+      builder_(std::move(name), settings.limits) {}
 
 Model Importer::ImportModel() {
   std::map<std::string, std::string_view> missing;
@@ -111,7 +104,8 @@ Model Importer::ImportModel() {
 }
 
 std::shared_ptr<const CustomOperator> Importer::FindCustom(const NodeProto& node) const {
-  return custom_operators_.empty() ? nullptr : FindCustomOperator(custom_operators_, OperatorName(node));
+  const CustomOperators& custom = settings_.custom_operators;
+  return custom.empty() ? nullptr : FindCustomOperator(custom, OperatorName(node));
 }
 
 Value Importer::Copy(const TensorView& tensor) {
@@ -122,7 +116,7 @@ Value Importer::Copy(const TensorView& tensor) {
 /// Adds each missing operator, with the name of the first node that has it.
 void Importer::FindMissingOperators(const GraphProto& graph, std::map<std::string, std::string_view>& missing,
                                     std::set<const FunctionProto*>& visited, size_t depth) const {
-  CheckDepth(depth);
+  CheckNesting(depth, settings_.limits);
   for (const NodeProto& node : graph.nodes) {
     if (FindCustom(node) == nullptr && FindOperator(node) == nullptr) {
       const FunctionProto* function = functions_.Find(node);
@@ -151,6 +145,9 @@ Operands Importer::StandIn(const NodeProto& proto) {
 }
 
 Operands Importer::Call(const FunctionProto& function, const NodeProto& proto) {
+  if (std::ranges::count(callers_, &function) != 0) {
+    Fail(ErrorCode::kMalformedModel, "a function may not call itself");
+  }
   const GraphProto& graph = functions_.Instantiate(function, proto);
   Operands inputs;
   for (const std::string_view name : proto.inputs) {
@@ -160,7 +157,9 @@ Operands Importer::Call(const FunctionProto& function, const NodeProto& proto) {
   }
   opset_ = function.opset.value_or(opset_);
   CheckOpset(opset_);
+  callers_.push_back(&function);
   const Operands needed = ImportGraph(graph, inputs);
+  callers_.pop_back();
   Operands results;
   auto next = needed.begin();
   for (const std::string_view name : proto.outputs) {
@@ -190,6 +189,7 @@ void Importer::ImportOrRefuse(const NodeProto& proto) {
     return;
   }
   const size_t depth = scopes_.size();
+  const size_t callers = callers_.size();
   const int64_t opset = opset_;
   std::optional<Operands> results;
   try {
@@ -202,6 +202,7 @@ void Importer::ImportOrRefuse(const NodeProto& proto) {
     }
   } catch (const Error& error) {
     scopes_.resize(depth);
+    callers_.resize(callers);
     refusals_.Note(compose::ErrorAt(proto.name, OperatorName(proto), Describe(proto), error));
   }
   opset_ = opset;
@@ -244,7 +245,7 @@ void Importer::ImportAll() {
 }
 
 Operands Importer::ImportGraph(const GraphProto& graph, const Operands& inputs) {
-  CheckDepth(scopes_.size());
+  CheckNesting(scopes_.size(), settings_.limits);
   if (inputs.size() != graph.inputs.size()) {
     Fail(ErrorCode::kMalformedModel, "its graph must have {} inputs, and has {}", inputs.size(),
          graph.inputs.size());

@@ -29,8 +29,7 @@ inline constexpr int64_t kNewestOpset = 27;
 class Importer {
  public:
   /// For a model whose graph has been through ResolveNames.
-  Importer(std::string name, const ModelProto& model, TensorSource source,
-           const CustomOperators& custom_operators);
+  Importer(std::string name, const ModelProto& model, const SharedBytes& file, const ReadSettings& settings);
 
   Model ImportModel();
   /// Adds the nodes of `graph` to the graph that the builder is in, and returns its outputs.
@@ -84,11 +83,12 @@ class Importer {
   const ModelProto& model_;
   int64_t opset_;
   TensorSource source_;
-  const CustomOperators& custom_operators_;
+  const ReadSettings& settings_;
   Functions functions_;
   GraphBuilder builder_;
   PortQuantization port_quantization_;
   std::vector<Scope> scopes_;
+  std::vector<const FunctionProto*> callers_;  ///< Those being imported, from the outermost on.
   // The forms of huge matrices that have been needed.
   std::map<const TensorProto*, Value> expanded_;
   std::map<std::pair<const TensorProto*, bool>, SparseValue> sparse_constants_;

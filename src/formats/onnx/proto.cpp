@@ -8,7 +8,7 @@
 
 #include "core/fail.hpp"
 #include "formats/import.hpp"
-#include "graph/graph.hpp"
+#include "graph/limits.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -232,9 +232,9 @@ ValueInfoProto ParseValueInfo(std::string_view message) {
   return value;
 }
 
-GraphProto ParseGraph(std::string_view message, size_t depth);
+GraphProto ParseGraph(std::string_view message, size_t depth, const Limits& limits);
 
-AttributeProto ParseAttribute(std::string_view message, size_t depth) {
+AttributeProto ParseAttribute(std::string_view message, size_t depth, const Limits& limits) {
   enum { kName = 1, kFloat, kInt, kString, kTensor, kGraph, kFloats, kInts, kStrings };
   enum { kTypeValue = 14, kType = 20, kReference, kSparseTensor };
   AttributeProto attribute;
@@ -259,7 +259,7 @@ AttributeProto ParseAttribute(std::string_view message, size_t depth) {
         attribute.tensors.push_back(ParseTensor(field.Bytes()));
         break;
       case kGraph:
-        attribute.graphs.push_back(ParseGraph(field.Bytes(), depth + 1));
+        attribute.graphs.push_back(ParseGraph(field.Bytes(), depth + 1, limits));
         break;
       case kType:
         attribute.kind = static_cast<AttributeKind>(field.Integer());
@@ -279,7 +279,7 @@ AttributeProto ParseAttribute(std::string_view message, size_t depth) {
   return attribute;
 }
 
-NodeProto ParseNode(std::string_view message, size_t depth) {
+NodeProto ParseNode(std::string_view message, size_t depth, const Limits& limits) {
   enum { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7, kOverload };
   NodeProto node;
   for (Fields field(message); field.Next();) {
@@ -297,7 +297,7 @@ NodeProto ParseNode(std::string_view message, size_t depth) {
         node.op_type = field.Bytes();
         break;
       case kAttribute:
-        node.attributes.push_back(ParseAttribute(field.Bytes(), depth));
+        node.attributes.push_back(ParseAttribute(field.Bytes(), depth, limits));
         break;
       case kDomain:
         node.domain = DomainOf(field.Bytes());
@@ -313,16 +313,14 @@ NodeProto ParseNode(std::string_view message, size_t depth) {
   return node;
 }
 
-GraphProto ParseGraph(std::string_view message, size_t depth) {
+GraphProto ParseGraph(std::string_view message, size_t depth, const Limits& limits) {
   enum { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
-  if (depth > kMaxNesting) {
-    Fail(ErrorCode::kUnsupported, "graphs nest more than {} deep", kMaxNesting);
-  }
+  CheckNesting(depth, limits);
   GraphProto graph;
   for (Fields field(message); field.Next();) {
     switch (field.Number()) {
       case kNode:
-        graph.nodes.push_back(ParseNode(field.Bytes(), depth));
+        graph.nodes.push_back(ParseNode(field.Bytes(), depth, limits));
         break;
       case kInitializer:
         graph.initializers.push_back(ParseTensor(field.Bytes()));
@@ -357,7 +355,7 @@ void ParseOpset(std::string_view message, std::optional<int64_t>& opset) {
   }
 }
 
-FunctionProto ParseFunction(std::string_view message) {
+FunctionProto ParseFunction(std::string_view message, const Limits& limits) {
   enum {
     kName = 1,
     kInput = 4,
@@ -385,7 +383,7 @@ FunctionProto ParseFunction(std::string_view message) {
         function.attribute_names.push_back(field.Bytes());
         break;
       case kNode:
-        function.graph.nodes.push_back(ParseNode(field.Bytes(), 0));
+        function.graph.nodes.push_back(ParseNode(field.Bytes(), 0, limits));
         break;
       case kOpsetImport:
         ParseOpset(field.Bytes(), function.opset);
@@ -394,7 +392,7 @@ FunctionProto ParseFunction(std::string_view message) {
         function.domain = DomainOf(field.Bytes());
         break;
       case kDefault:
-        function.defaults.push_back(ParseAttribute(field.Bytes(), 0));
+        function.defaults.push_back(ParseAttribute(field.Bytes(), 0, limits));
         break;
       case kOverload:
         function.overload = field.Bytes();
@@ -446,7 +444,7 @@ bool LooksLikeModel(std::string_view file) {
   return has_graph && has_opset;
 }
 
-ModelProto ParseModel(std::string_view file) {
+ModelProto ParseModel(std::string_view file, const Limits& limits) {
   ModelProto model;
   try {
     for (Fields field(file); field.Next();) {
@@ -455,13 +453,13 @@ ModelProto ParseModel(std::string_view file) {
           model.producer = field.Bytes();
           break;
         case ModelField::kGraph:
-          model.graph = ParseGraph(field.Bytes(), 0);
+          model.graph = ParseGraph(field.Bytes(), 0, limits);
           break;
         case kOpsetImport:
           ParseOpset(field.Bytes(), model.opset);
           break;
         case kFunction:
-          model.functions.push_back(ParseFunction(field.Bytes()));
+          model.functions.push_back(ParseFunction(field.Bytes(), limits));
           break;
         case kMetadata:
           model.metadata.push_back(ParseEntry(field.Bytes()));

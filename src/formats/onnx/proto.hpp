@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include <plait/limits.hpp>
+
 namespace plait::onnx {
 
 using Names = std::vector<std::string_view>;
@@ -108,7 +110,7 @@ struct ModelProto {
   Entries metadata;
 };
 
-/// Graphs in the result nest at most kMaxNesting deep.
-ModelProto ParseModel(std::string_view file);
+/// Graphs in the result nest no deeper than `limits` allow.
+ModelProto ParseModel(std::string_view file, const Limits& limits);
 
 }  // namespace plait::onnx

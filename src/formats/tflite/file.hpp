@@ -57,6 +57,7 @@ class File {
 
   const schema::Model& Root() const { return *root_; }
   const SharedBytes& Bytes() const { return bytes_; }
+  const Limits& GetLimits() const { return settings_.limits; }
   /// Where a constant that cannot share the file's bytes gets its own.
   const ByteSource& Allocator() const { return settings_.source; }
 

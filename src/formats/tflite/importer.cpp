@@ -9,6 +9,7 @@
 #include "formats/tflite/registry.hpp"
 #include "graph/graph.hpp"
 #include "graph/identity.hpp"
+#include "graph/limits.hpp"
 
 namespace plait::tflite {
 namespace {
@@ -197,10 +198,10 @@ Values Importer::ImportSubgraph(int64_t index, const Values& inputs) {
 }
 
 Values Importer::Run(Frame& frame, const Values& inputs) {
-  if (std::ranges::count(callers_, frame.index) != 0 || callers_.size() > kMaxNesting) {
-    Fail(kMalformed, "subgraph {} calls itself, or subgraphs nest more than {} deep", frame.index,
-         kMaxNesting);
+  if (std::ranges::count(callers_, frame.index) != 0) {
+    Fail(kMalformed, "subgraph {} calls itself", frame.index);
   }
+  CheckNesting(callers_.size(), file_.GetLimits());
   const schema::Subgraph& subgraph = *frame.subgraph;
   if (std::ssize(inputs) != CountOf(subgraph.inputs())) {
     Fail(kMalformed, "subgraph {} must have {} inputs, and has {}", frame.index, inputs.size(),

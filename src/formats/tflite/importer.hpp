@@ -29,7 +29,7 @@ struct Frame {
 /// What the operators of one model share while they are translated.
 class Importer {
  public:
-  Importer(std::string name, const File& file) : file_(file), builder_(std::move(name)) {}
+  Importer(std::string name, const File& file) : file_(file), builder_(std::move(name), file.GetLimits()) {}
 
   Model ImportModel(std::string_view signature);
   /// Adds the operators of a subgraph to the graph that the builder is in, and returns its outputs.

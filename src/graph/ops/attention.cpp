@@ -69,7 +69,7 @@ constexpr OpDef kOps[] = {
      .max_inputs = 4,
      .attributes = kAttributes,
      .infer = InferAttention,
-     .traits = kKeepsRange,
+     .traits = kKeepsRange | kManyTerms,
      .wide_inputs = {kMaskInput}},
 };
 

@@ -208,9 +208,10 @@ constexpr OpDef kOps[] = {
      .required_inputs = 4,
      .max_inputs = 5,
      .infer = InferNonMaxSuppression,
+     .traits = kManyTerms,
      .shape_inputs = {2}},
     {.name = "Random", .attributes = kRandomAttributes, .infer = InferRandom, .shape_inputs = {0}},
-    {.name = "Det", .infer = InferDet},
+    {.name = "Det", .infer = InferDet, .traits = kManyTerms},
 };
 
 }  // namespace

@@ -42,7 +42,7 @@ constexpr OpDef kMatMul{.name = "MatMul",
                         .max_inputs = 4,
                         .attributes = kMatMulAttributes,
                         .infer = InferMatMul,
-                        .traits = kHasEpilogue,
+                        .traits = kHasEpilogue | kManyTerms,
                         .broadcast_inputs = {kResidualInput}};
 
 constexpr OpDef kOps[] = {

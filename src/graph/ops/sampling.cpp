@@ -96,7 +96,7 @@ constexpr OpDef kOps[] = {
      .max_inputs = 3,
      .attributes = kRoiPoolAttributes,
      .infer = InferRoiPool,
-     .traits = kChannelsLast},
+     .traits = kChannelsLast | kManyTerms},
 };
 
 /// For numbers nearer than kFar. The baseline instruction set has only a call for std::floor().

@@ -56,6 +56,7 @@ constexpr OpDef kOps[] = {
      .max_inputs = 3,
      .attributes = kDftAttributes,
      .infer = InferDft,
+     .traits = kManyTerms,
      .shape_inputs = {1, 2}},
 };
 

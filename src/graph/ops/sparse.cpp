@@ -143,7 +143,8 @@ constexpr OpDef OnMatrix(std::string_view name, size_t more_inputs, std::span<co
           .max_inputs = Part::kCount + more_inputs,
           .outputs = outputs,
           .attributes = attributes,
-          .infer = infer};
+          .infer = infer,
+          .traits = kManyTerms};
 }
 
 constexpr OpDef kOps[] = {
@@ -159,6 +160,7 @@ constexpr OpDef kOps[] = {
      .max_inputs = SpGemmInput::kSizes + 1,
      .outputs = 2,
      .infer = InferSpGemm,
+     .traits = kManyTerms,
      .shape_inputs = {SpGemmInput::kSizes}},
 };
 

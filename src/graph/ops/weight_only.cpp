@@ -93,14 +93,14 @@ constexpr OpDef kOps[] = {
      .max_inputs = kWeightZeroPointInput + 1,
      .attributes = kMatMulAttributes,
      .infer = InferMatMul,
-     .traits = kHasEpilogue,
+     .traits = kHasEpilogue | kManyTerms,
      .broadcast_inputs = {kResidualInput}},
     {.name = "WeightOnlyConv",
      .required_inputs = 2,
      .max_inputs = kWeightZeroPointInput + 1,
      .attributes = kConvAttributes,
      .infer = InferConv,
-     .traits = kHasEpilogue | kChannelsLast,
+     .traits = kHasEpilogue | kChannelsLast | kManyTerms,
      .broadcast_inputs = {kResidualInput}},
 };
 

@@ -203,13 +203,13 @@ constexpr OpDef kConv{.name = "Conv",
                       .max_inputs = 4,
                       .attributes = kConvAttributes,
                       .infer = InferConv<false>,
-                      .traits = kHasEpilogue | kChannelsLast,
+                      .traits = kHasEpilogue | kChannelsLast | kManyTerms,
                       .broadcast_inputs = {kResidualInput}};
 
 constexpr OpDef kAveragePool{.name = "AveragePool",
                              .attributes = kAveragePoolAttributes,
                              .infer = InferAveragePool,
-                             .traits = kChannelsLast | kKeepsRange};
+                             .traits = kChannelsLast | kKeepsRange | kManyTerms};
 
 constexpr OpDef kOps[] = {
     kConv,
@@ -220,16 +220,16 @@ constexpr OpDef kOps[] = {
      .max_inputs = 4,
      .attributes = kConvTransposeAttributes,
      .infer = InferConv<true>,
-     .traits = kHasEpilogue | kChannelsLast,
+     .traits = kHasEpilogue | kChannelsLast | kManyTerms,
      .broadcast_inputs = {kResidualInput}},
     {.name = "ArgMaxPool",
      .attributes = kMaxPoolAttributes,
      .infer = InferArgMaxPool,
-     .traits = kChannelsLast},
+     .traits = kChannelsLast | kManyTerms},
     {.name = "MaxPool",
      .attributes = kMaxPoolAttributes,
      .infer = InferMaxPool,
-     .traits = kChannelsLast | kKeepsRange | kPicksElements},
+     .traits = kChannelsLast | kKeepsRange | kPicksElements | kManyTerms},
     kAveragePool,
     Rescaled("QuantizedAveragePool", kAveragePool,
              [](InferContext& context) { InferRescaled(context, "AveragePool"); }),

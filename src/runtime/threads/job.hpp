@@ -69,6 +69,10 @@ struct ScheduledJob {
 
   /// Cancels the job, from any thread, until this is destroyed. So it goes before all the rest.
   std::optional<std::stop_callback<std::function<void()>>> callers_stop;
+
+  /// Null for a token that was moved from.
+  static ScheduledJob* Of(const Token& token) { return token.job_.get(); }
+  static Token TokenOf(std::shared_ptr<ScheduledJob> job) { return Token(std::move(job)); }
 };
 
 }  // namespace plait

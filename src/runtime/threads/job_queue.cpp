@@ -43,7 +43,7 @@ void JobQueue::Add(const std::shared_ptr<Job>& job, std::span<const Token> after
   Job::Timers timer_node;
   bool follows_failure = false;
   for (const Token& token : after) {
-    Job& earlier = *token.Job();
+    Job& earlier = *ScheduledJob::Of(token);
     if (earlier.phase != Phase::kDone) {
       earlier.dependents.push_back(job);
       ++job->blockers;

@@ -40,7 +40,8 @@ void RunCatching(ScheduledJob& job, Answer& answer) noexcept {
 
 void Scheduler::Accept(const std::shared_ptr<ScheduledJob>& job, std::span<const Token> after) {
   for (size_t index = 0; index < after.size(); ++index) {
-    if (after[index].Job() == nullptr || after[index].Job()->scheduler.lock().get() != this) {
+    if (ScheduledJob::Of(after[index]) == nullptr ||
+        ScheduledJob::Of(after[index])->scheduler.lock().get() != this) {
       Fail(ErrorCode::kInvalidArgument, "token {} of those to wait for is not from this thread pool", index);
     }
   }

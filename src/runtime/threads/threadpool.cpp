@@ -1,7 +1,7 @@
 /// Turns requests into jobs for a scheduler.
 #include "runtime/threads/threadpool.hpp"
 
-#include "runtime/chain.hpp"
+#include "runtime/allocations/chain.hpp"
 #include "runtime/signature.hpp"
 #include "runtime/threads/scheduler.hpp"
 #include "runtime/threads/spin.hpp"
@@ -80,10 +80,10 @@ void Cancel(ScheduledJob& job) {
 }
 
 ScheduledJob& JobOf(const Token& token) {
-  if (token.Job() == nullptr) {
+  if (ScheduledJob::Of(token) == nullptr) {
     Refuse("the token stands for no request");
   }
-  return *token.Job();
+  return *ScheduledJob::Of(token);
 }
 
 class Pool final : public Threadpool {
@@ -112,7 +112,7 @@ class Pool final : public Threadpool {
         job->callers_stop.emplace(request.options.stop, [own = job.get()] { Cancel(*own); });
       }
       scheduler->Accept(job, request.after);
-      return Token(std::move(job));
+      return ScheduledJob::TokenOf(std::move(job));
     });
   }
 
