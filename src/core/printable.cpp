@@ -43,7 +43,8 @@ Character FirstCharacter(std::string_view text) {
 
 bool IsControl(char32_t code) {
   const auto within = [&](char32_t first, char32_t last) { return code >= first && code <= last; };
-  const bool steers_direction = within(0x200e, 0x200f) || within(0x2028, 0x202e) || within(0x2066, 0x2069);
+  const bool steers_direction =
+      code == 0x61c || within(0x200e, 0x200f) || within(0x2028, 0x202e) || within(0x2066, 0x2069);
   return within(0, 0x1f) || within(0x7f, 0x9f) || within(0xfffe, 0xffff) || steers_direction;
 }
 
