@@ -52,7 +52,9 @@ std::string_view OtherModelFormat(std::string_view file) {
   constexpr auto kSignatures = std::to_array<Signature>({
       {"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint"},
       {"\x80\x02", "a pickle, such as a PyTorch checkpoint"},
+      {"\x80\x03", "a pickle, such as a PyTorch checkpoint"},
       {"\x80\x04", "a pickle, such as a PyTorch checkpoint"},
+      {"\x80\x05", "a pickle, such as a PyTorch checkpoint"},
       {"\x89HDF", "an HDF5 file, such as a Keras model"},
       {"\x1f\x8b", "a gzip archive"},
       {"GGUF", "a GGUF model"},
@@ -62,8 +64,8 @@ std::string_view OtherModelFormat(std::string_view file) {
   return found != kSignatures.end() ? found->format : "";
 }
 
-bool IsWebPage(std::string_view file) {
-  return HasAt(file, file.find_first_not_of(" \t\r\n\xef\xbb\xbf"), "<");
+std::string_view FromFirstWord(std::string_view file) {
+  return file.substr(std::min(file.find_first_not_of(" \t\r\n\xef\xbb\xbf"), file.size()));
 }
 
 }  // namespace
@@ -85,11 +87,22 @@ FileFormat DetectFormat(std::span<const std::byte> bytes) {
   if (onnx::LooksLikeModel(file)) {
     return FileFormat::kOnnx;
   }
-  if (file.starts_with("version https://git-lfs")) {
+  // A model may have any bytes there, so this comes after those are known.
+  if (HasAt(file, 257, "ustar")) {
+    Fail(ErrorCode::kUnsupported,
+         "this is a tar archive, such as an early PyTorch checkpoint; plait reads ONNX, "
+         "TFLite and .plait files");
+  }
+  const std::string_view text = FromFirstWord(file);
+  if (text.starts_with("version https://git-lfs")) {
     Fail(ErrorCode::kMalformedModel, "this is a Git LFS pointer, not the model; run \"git lfs pull\"");
   }
-  if (IsWebPage(file)) {
+  if (text.starts_with('<')) {
     Fail(ErrorCode::kMalformedModel, "this is a web page, not a model; download the raw file instead");
+  }
+  if (text.starts_with('{')) {
+    Fail(ErrorCode::kMalformedModel,
+         "this is JSON, such as a configuration or a server's error, not a model");
   }
   Fail(ErrorCode::kMalformedModel, "this is not an ONNX, TFLite or .plait file");
 }
