@@ -1,6 +1,8 @@
 #include "command_line.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <iostream>
 
 #include <CLI/CLI.hpp>
@@ -27,7 +29,7 @@ constexpr const char* kFooter = R"(Examples:
 Exit codes:
   0 success      1 fault in plait    2 bad command line   3 file not read or written
   4 bad model    5 not supported     6 bad input          7 out of memory   8 threads disagree
-  9 a tensor parts from ref           10 device lost
+  9 a tensor parts from ref           10 device lost     11 timed out
 
 `plait COMMAND --help` lists a command's options. PLAIT_ISA=avx2 or portable limits the instruction set.)";
 
@@ -48,9 +50,58 @@ CLI::App& AddBareCommand(CLI::App& app, const char* name, const char* descriptio
   return command;
 }
 
+void AddLimits(CLI::App& command, Limits& limits) {
+  using Field = std::pair<std::string_view, size_t Limits::*>;
+  static constexpr auto kFields = std::to_array<Field>({
+      {"rank", &Limits::rank},
+      {"nodes", &Limits::nodes},
+      {"nesting", &Limits::nesting},
+      {"tensor_bytes", &Limits::tensor_bytes},
+      {"weight_bytes", &Limits::weight_bytes},
+      {"function_bytes", &Limits::function_bytes},
+      {"folding_steps", &Limits::folding_steps},
+  });
+  static_assert(sizeof(Limits) == kFields.size() * sizeof(size_t), "a limit has no name here");
+  std::string names;
+  for (const Field& field : kFields) {
+    names += (names.empty() ? "" : ", ") + std::string(field.first);
+  }
+  const auto store = [&limits, names](const std::vector<std::string>& pairs) {
+    for (const std::string& pair : pairs) {
+      const std::vector<std::string_view> parts = Split(pair, "=");
+      const auto* field = std::ranges::find(kFields, parts[0], &Field::first);
+      if (parts.size() != 2 || field == kFields.end()) {
+        throw CLI::ValidationError("--limit", pair + " is not NAME=VALUE with one of " + names);
+      }
+      const std::optional<size_t> value = ParseSize(parts[1]);
+      if (!value) {
+        throw CLI::ValidationError("--limit", pair + " needs a whole number of 64 bits, such as 1000 or 64M");
+      }
+      limits.*field->second = *value;
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--limit", store, "The most that the model may ask for, such as tensor_bytes=64M: " + names)
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
+}
+
+std::string CheckSeconds(const std::string& text) {
+  const double seconds = ParseFloat(text).value_or(0);
+  return seconds > 0 && std::isfinite(seconds) ? std::string() : text + " is not a positive number";
+}
+
+void AddTimeout(CLI::App& command, Options& options) {
+  command.add_option("--timeout", options.timeout, "Stop if a run of the model takes longer")
+      ->type_name("SECONDS")
+      ->check(CheckSeconds);
+}
+
 CLI::App& AddCommand(CLI::App& app, const char* name, const char* description, Options& options) {
   CLI::App& command = AddBareCommand(app, name, description, options);
   command.add_option("MODEL", options.model, "An ONNX, TFLite or .plait file")->required()->type_name("");
+  AddLimits(command, options.load.limits);
   return command;
 }
 
@@ -149,8 +200,8 @@ void AddLoadOptions(CLI::App& command, Options& options) {
 void AddInputOptions(CLI::App& command, Options& options) {
   InputOptions& input = options.input;
   AddList(command, "-i,--input", input.inputs, "NAME=FILE",
-          "A .npy, .pb or Matrix Market file, a picture, or a number to fill it with. A lone input needs no "
-          "NAME=. Default: random");
+          "A .npy, .pb, text or Matrix Market file, a picture, or a number to fill it with. A lone input "
+          "needs no NAME=. Default: random");
   command
       .add_option(
           "--mean", input.picture.mean,
@@ -179,6 +230,7 @@ void AddExecutionOptions(CLI::App& command, Options& options) {
   AddCount(command, "--concurrency", options.concurrency, 1, kMostThreads,
            "Run from N threads at once, each with its own handle");
   AddThreads(command, options);
+  AddTimeout(command, options);
   command.add_option("--trace", options.trace, "Write when each workload ran, as a Chrome trace")
       ->type_name("FILE");
   AddInputOptions(command, options);
@@ -197,6 +249,7 @@ void AddCheck(CLI::App& app, Options& options) {
       ->type_name("E")
       ->check(is_tolerance);
   AddThreads(check, options);
+  AddTimeout(check, options);
   AddInputOptions(check, options);
   AddLoadOptions(check, options);
 }
@@ -207,7 +260,7 @@ void AddRun(CLI::App& app, Options& options) {
                  "Write each output to DIR/NAME.npy, or if it is sparse to NAME.mtx")
       ->type_name("DIR");
   run.add_option("--labels", options.labels,
-                 "The names of the classes, one to a line. Default: the model's own")
+                 "The names of the classes, one to a line or in a table. Default: the model's own")
       ->type_name("FILE");
   AddCount(run, "--top", options.top, 0, kMostRuns,
            "Show the N best classes, or with 0 the first values. Default: 5");
@@ -231,19 +284,17 @@ void AddConvert(CLI::App& app, Options& options) {
             "Store float weights as fp16 or int8, and report what that does to them and to the outputs");
   AddSignature(convert, options);
   AddInputOptions(convert, options);
+  AddTimeout(convert, options);
+  convert.get_option("--timeout")->needs("--weights");
   convert.get_option("--input")->needs("--weights");
   convert.get_option("--shape")->needs("--weights");
 }
 
 void AddBench(CLI::App& app, Options& options) {
   CLI::App& bench = AddCommand(app, "bench", "Measure latency, throughput and memory", options);
-  const auto is_duration = [](const std::string& text) {
-    const double seconds = ParseFloat(text).value_or(0);
-    return seconds > 0 && std::isfinite(seconds) ? std::string() : text + " is not a positive number";
-  };
   CLI::Option* seconds = bench.add_option("--seconds", options.seconds, "How long to measure. Default: 3")
                              ->type_name("S")
-                             ->check(is_duration);
+                             ->check(CheckSeconds);
   AddCount(bench, "--runs", options.runs, 1, kMostRuns, "Measure N runs on each thread instead");
   seconds->excludes("--runs");
   AddCount(bench, "--warmup", options.warmup, 0, kMostRuns,

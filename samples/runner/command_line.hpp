@@ -18,6 +18,7 @@ enum ExitCode : int {
   kThreadsDisagree = 8,
   kPartsFromReference = 9,
   kDeviceLost = 10,
+  kTimedOut = 11,
 };
 
 struct CommandLine {

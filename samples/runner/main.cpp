@@ -7,6 +7,7 @@
 
 #include "command_line.hpp"
 #include "commands/commands.hpp"
+#include "text/lines.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -42,14 +43,30 @@ ExitCode ExitCodeOf(ErrorCode code) {
       return kOutOfMemory;
     case ErrorCode::kDeviceLost:
       return kDeviceLost;
+    case ErrorCode::kDeadline:
+      return kTimedOut;
     default:
       return kInternalFault;
   }
 }
 
+/// JSON cannot hold bytes that are not UTF-8. Escapes keep apart the names that differ only in those.
+Json WithValidText(const Json& json) {
+  const auto valid = [](const std::string& text) { return IsUtf8(text) ? text : Printable(text); };
+  if (!json.is_structured()) {
+    return json.is_string() ? Json(valid(json.get<std::string>())) : json;
+  }
+  Json result(json.type());
+  for (const auto& entry : json.items()) {
+    (json.is_object() ? result[valid(entry.key())] : result.emplace_back()) = WithValidText(entry.value());
+  }
+  return result;
+}
+
 /// In ASCII, so that no name from a model can steer a terminal.
 void PrintJson(const Json& json) {
-  std::cout << json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << '\n';
+  std::cout << WithValidText(json).dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace)
+            << '\n';
 }
 
 void Say(std::string_view kind, std::string_view message) {
@@ -64,7 +81,18 @@ ExitCode ReportError(ExitCode code, std::string_view message, const Options& opt
   return code;
 }
 
+void CheckModelIsKept(const Options& options) {
+  for (const std::string& output : {options.output, options.trace, options.svg}) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(options.model, output, ignored) &&
+        std::filesystem::is_regular_file(output, ignored)) {
+      FailInput("the output {} is the model itself, which would be lost", Printable(output));
+    }
+  }
+}
+
 ExitCode Execute(const Command& command, const Options& options) {
+  CheckModelIsKept(options);
   std::vector<std::string> notes;
   Json report =
       command.execute(options, [&](const std::string& note) { Say("note", notes.emplace_back(note)); });

@@ -35,8 +35,9 @@ struct Options {
   LoadOptions load;
   InputOptions input;
   size_t concurrency = 1;
-  std::string output;  ///< A folder for `run` and `precompile`, a file for `convert`.
-  std::string trace;   ///< For `run` and `bench`.
+  std::string output;             ///< A folder for `run` and `precompile`, a file for `convert`.
+  std::string trace;              ///< For `run` and `bench`.
+  std::optional<double> timeout;  ///< The seconds that each run of the model may take.
   bool json = false;
 
   // For `run`.

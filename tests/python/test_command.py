@@ -1,27 +1,22 @@
-"""`plait check`, and .pb tensors. The command's other tests are in tests/samples."""
-
-import json
-import os
-import subprocess
+"""`plait check`, and .pb tensors."""
 
 import numpy as np
 import onnx
 import pytest
+from commands import command, report
 from onnx import helper, numpy_helper
 from oracles import assert_same, parse
 
-COMMAND = os.environ.get("PLAIT_COMMAND", "build/plait")
 f32 = np.float32
 
 
 @pytest.fixture
 def plait(tmp_path):
-    def call(command, graph, *arguments):
+    def call(name, graph, *arguments):
         onnx.save(parse(graph), tmp_path / "model.onnx")
-        line = [COMMAND, command, tmp_path / "model.onnx", *arguments]
-        text = subprocess.run(line, capture_output=True, text=True, check=False)
-        report = json.loads(subprocess.run([*line, "--json"], capture_output=True, check=False).stdout)
-        return text.returncode, text.stdout + text.stderr, report
+        line = [name, tmp_path / "model.onnx", *arguments]
+        text = command(*line)
+        return text.returncode, text.stdout + text.stderr, report(*line)
 
     return call
 

@@ -1,30 +1,20 @@
 """The command on quantised inputs and outputs, and `plait convert --weights`."""
 
 import csv
-import json
 import os
 import pathlib
 import re
-import subprocess
 
 import numpy as np
 import pytest
+from commands import command, report
 from PIL import Image
 
 import plait
 
-COMMAND = os.environ.get("PLAIT_COMMAND", "build/plait")
 MODELS = os.environ.get("PLAIT_MODELS")
 DIGITS = pathlib.Path(__file__).parents[2] / "samples/digits"
 f32 = np.float32
-
-
-def command(*arguments):
-    return subprocess.run([COMMAND, *arguments], capture_output=True, text=True, check=False)
-
-
-def report(*arguments):
-    return json.loads(command(*arguments, "--json").stdout)
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
+from commands import command, report
 from sparse_cases import every_layout, model_of, product_model
-from test_quantized_command import command, report
 
 import plait
 from plait import SparseLayout
@@ -79,6 +79,7 @@ def test_it_reads_what_people_write(echo, end):
         "2 2 .5",
     ]
     assert echo(end.join(lines)).tolist() == [[0, 15], [15, 0.5]]
+    assert echo(end.join(lines).encode("utf-16-le")).tolist() == [[0, 15], [15, 0.5]]
     assert echo(BANNER + "2 3 0" + end * 3).tolist() == [[0] * 3] * 2
 
 
@@ -117,7 +118,7 @@ def test_integers_keep_all_their_bits_and_a_vector_is_a_row_or_a_column(echo):
         ),
         (BANNER.replace("general", "skew-symmetric") + "2 2 1\n1 1 1\n", "line 3: the diagonal"),
         ("2 2 1\n1 1 1\n", "whose first line starts with %%MatrixMarket"),
-        (BANNER.encode("utf-16"), "it is UTF-16"),
+        (BANNER.encode("utf-16-le"), "no byte-order mark"),
         (b"\x1f\x8b\x08", "compressed with gzip"),
     ],
 )
@@ -131,6 +132,22 @@ def test_a_file_must_fit_its_input(echo):
     assert "its shape is [1,4,3], but --shape says [1,5]" in echo(text, "--shape", "1x5")
     assert "row 0 does not fit the 2:4 pattern" in echo(text, layout=SparseLayout("2:4"))
     assert "1e+300 at position 1 does not fit in f32" in echo(text, dtype=f32)
+
+
+@pytest.mark.parametrize("layout", [None, CSR, SparseLayout("csc"), SparseLayout("2:4")])
+def test_a_few_bytes_do_not_ask_for_much_memory(echo, layout):
+    assert "give it with --shape" in echo(BANNER + f"{2**31 - 4} {2**31 - 4} 1\n1 1 1\n", layout=layout)
+
+
+def test_a_matrix_of_almost_all_zeros_is_read_if_its_size_is_asked_for(echo):
+    text = BANNER + "2000000 1 1\n7 1 5\n"
+    assert "give it with --shape" in echo(text, layout=None)
+    assert np.flatnonzero(echo(text, "--shape", "2000000x1", layout=None)).tolist() == [6]
+    assert np.flatnonzero(echo(text, shape=(2000000, 1))).tolist() == [6]
+
+
+def test_a_real_that_may_have_been_rounded_is_no_integer(echo):
+    assert "does not fit in i64" in echo(BANNER + f"1 1 1\n1 1 {2**53 + 1}\n", dtype=np.int64)
 
 
 def test_a_sparse_output_is_summarised(tmp_path):

@@ -20,7 +20,7 @@ class Inputs : public Scratch {
  public:
   std::vector<Tensor> Make(const InputOptions& options) {
     notes.clear();
-    return MakeInputs(network, options, [&](const std::string& note) { notes += note + '\n'; });
+    return MakeInputs(network, options, {}, [&](const std::string& note) { notes += note + '\n'; });
   }
   template <class T>
   std::vector<T> First(const InputOptions& options) {
@@ -98,7 +98,7 @@ TEST_CASE_METHOD(Inputs, "Wrong names, shapes and files are refused") {
   CheckRefused({.inputs = {"b=" + file}}, {"input \"b\"", "f32[]", "[1,2]"});
   CheckRefused({.shapes = {"a=1x3"}}, {"f32[?,2]", "[1,3]"});
   CheckRefused({.inputs = {"a=" + file}, .shapes = {"a=4x2"}}, {"[1,2]", "--shape says [4,2]"});
-  CheckRefused({.inputs = {"a=" + Write("a.csv", "1,2\n")}}, {"a.csv", "neither"});
+  CheckRefused({.inputs = {"a=" + Write("a.csv", "1,2,3\n")}}, {"a.csv", "1 row(s) of 3", "[?,2]"});
   test::CheckError(ErrorCode::kFileAccess, {"none.npy"},
                    [&] { Make({.inputs = {"a=" + Path("none.npy")}}); });
   test::CheckError(ErrorCode::kFileAccess, {"directory"}, [&] { Make({.inputs = {"a=" + Path("")}}); });

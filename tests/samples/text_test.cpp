@@ -8,7 +8,6 @@
 namespace plait::runner {
 namespace {
 
-using namespace std::string_literals;
 using Strings = std::vector<std::string>;
 
 TEST_CASE("What a terminal would obey is escaped") {
@@ -25,11 +24,12 @@ TEST_CASE("File names stay in their folder, and apart") {
   CHECK(SafeFileNames({std::string(1000, 'x')})[0].size() == 100);
 }
 
-TEST_CASE("Labels are read as any system saves them") {
-  const std::string text =
-      GENERATE("a b\n\nc", "a b\r\n\r\nc\r\n", "a b\r\rc\r", "\xef\xbb\xbf a b \n\nc\t\n\n \n");
-  CHECK(ParseLines(text) == Strings{"a b", "", "c"});
-  test::CheckError(ErrorCode::kInvalidArgument, {"UTF-16"}, [] { ParseLines("\xff\xfez\0"s); });
+TEST_CASE("Sizes are parsed with their units") {
+  CHECK(ParseSize("1000") == 1000U);
+  CHECK(ParseSize("3k") == 3072U);
+  CHECK(ParseSize("64M") == size_t{64} << 20);
+  CHECK(ParseSize("16777215T") == size_t{16777215} << 40);
+  CHECK(!ParseSize(GENERATE("", "G", "-1", "1.5G", "1KB", "16777216T", "18446744073709551616")));
 }
 
 TEST_CASE("Shapes are parsed") {

@@ -20,27 +20,27 @@ namespace {
 /// One thread's side of the benchmark. It runs into buffers that it keeps, as a server would.
 class Client {
  public:
-  Client(const Session& session, std::span<const TensorView> inputs)
-      : runtime_(*session.runtime), inputs_(inputs), handle_(session.CreateHandle()) {}
+  Client(const Session& session, const Options& options, std::span<const TensorView> inputs)
+      : options_(options), runtime_(*session.runtime), inputs_(inputs), handle_(session.CreateHandle()) {}
 
   /// The first run plans, allocates, and shows how large the outputs are.
   void WarmUp(size_t runs) {
     const Clock::time_point start = Clock::now();
-    outputs_ = runtime_.Execute(*handle_, inputs_);
+    outputs_ = runtime_.Execute(*handle_, inputs_, StartRun(options_));
     first_run_ms_ = Milliseconds(Clock::now() - start);
     for (Tensor& output : outputs_) {
       buffers_.push_back({output.Name(), output.Type(), output.Data(), output.Bytes()});
     }
     for (size_t run = 0; run < runs; ++run) {
-      runtime_.Execute(*handle_, inputs_, buffers_);
+      runtime_.Execute(*handle_, inputs_, buffers_, StartRun(options_));
     }
   }
 
   /// Returns when the run ended.
   Clock::time_point TimeRun(IProfiler* profiler) {
-    const RunOptions options{.profiler = profiler};
+    const RunOptions run = StartRun(options_, profiler);
     const Clock::time_point start = Clock::now();
-    runtime_.Execute(*handle_, inputs_, buffers_, options);
+    runtime_.Execute(*handle_, inputs_, buffers_, run);
     const Clock::time_point end = Clock::now();
     latencies_ms_.push_back(Milliseconds(end - start));
     return end;
@@ -48,7 +48,7 @@ class Client {
 
   void ProfileRuns(IProfiler& profiler, size_t runs) {
     for (size_t run = 0; run < runs; ++run) {
-      runtime_.Execute(*handle_, inputs_, buffers_, {.profiler = &profiler});
+      runtime_.Execute(*handle_, inputs_, buffers_, StartRun(options_, &profiler));
     }
   }
 
@@ -57,6 +57,7 @@ class Client {
   const std::deque<double>& LatenciesMs() const { return latencies_ms_; }
 
  private:
+  const Options& options_;
   IRuntime& runtime_;
   std::span<const TensorView> inputs_;
   std::unique_ptr<IWorkingMemHandle> handle_;
@@ -184,14 +185,14 @@ Json Bench(const Options& options, const Notify& notify) {
   const Session session(options, notify);
   Json report = {{"load_ms", Milliseconds(Clock::now() - load_start)},
                  {"passed_over", session.info.passed_over}};
-  const std::vector<Tensor> inputs = MakeInputs(session.info, options.input, notify);
+  const std::vector<Tensor> inputs = MakeInputs(session.info, options.input, options.load.limits, notify);
   const std::vector<TensorView> views = ViewsOf(inputs);
   report["inputs"] = DescribeInputs(session.info, inputs);
 
   std::vector<Client> clients;
   clients.reserve(options.concurrency);
   while (clients.size() < options.concurrency) {
-    clients.emplace_back(session, views);
+    clients.emplace_back(session, options, views);
   }
   Profile profile(session.info, options.trace.empty() ? 0 : Profile::kDefaultEvents);
   const bool is_profiled = options.profile || !options.trace.empty();

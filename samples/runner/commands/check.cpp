@@ -34,7 +34,7 @@ class Checker {
         quiet_(CreateRuntime(options)),
         model_(Model::Read(std::filesystem::path(options.model),
                            {.signature = options.load.signature, .limits = options.load.limits})),
-        inputs_(MakeInputs(session_.info, options.input, notify)) {
+        inputs_(MakeInputs(session_.info, options.input, options.load.limits, notify)) {
     for (const std::vector<TensorInfo>& tensors : {model_.Tensors(), model_.Outputs()}) {
       for (const TensorInfo& tensor : tensors) {
         if (positions_.try_emplace(tensor.name, names_.size()).second) {
@@ -42,12 +42,14 @@ class Checker {
         }
       }
     }
-    expected_ = Compute(names_, {.backends = {"ref"}, .disabled_passes = {"all"}});
+    expected_ =
+        Compute(names_, {.backends = {"ref"}, .limits = options.load.limits, .disabled_passes = {"all"}});
     tolerance_ = options.tolerance.value_or(DefaultTolerance(expected_, options.load.precision));
   }
 
   Json Run() {
-    const bool outputs_agree = Agree(session_.runtime->Execute(*session_.CreateHandle(), ViewsOf(inputs_)));
+    const bool outputs_agree =
+        Agree(session_.runtime->Execute(*session_.CreateHandle(), ViewsOf(inputs_), StartRun(options_)));
     // Nothing is fused across a tensor that is an output. So a fault that needs a fusion shows only when the
     // tensors are asked for one at a time.
     const bool tensors_agree = Agree(Compute(names_, options_.load));
@@ -74,7 +76,7 @@ class Checker {
   /// Runs the model with these tensors as its outputs.
   std::vector<Tensor> Compute(const Names& names, LoadOptions options) const {
     options.signature.clear();  // The model was read with it.
-    GraphBuilder builder(options_.model);
+    GraphBuilder builder(options_.model, options.limits);
     std::map<std::string, Value> inputs;
     for (const TensorInfo& input : model_.Inputs()) {
       inputs[input.name] = builder.Input(input.name, input.type);
@@ -92,7 +94,7 @@ class Checker {
     }
     const std::unique_ptr<IWorkingMemHandle> handle = quiet_->CreateWorkingMemHandle(network);
     quiet_->UnloadNetwork(network);
-    return quiet_->Execute(*handle, ViewsOf(inputs_));
+    return quiet_->Execute(*handle, ViewsOf(inputs_), StartRun(options_));
   }
 
   /// Notes the first that does not.

@@ -29,12 +29,14 @@ Json DescribeErrors(std::vector<WeightError> errors) {
 
 Json CompareOutputs(const Model& before, const Model& after, const Options& options, const Notify& notify) {
   const std::unique_ptr<IRuntime> runtime = CreateRuntime(options);
-  const NetworkId original = runtime->LoadNetwork(before);
+  const LoadOptions load{.limits = options.load.limits};
+  const NetworkId original = runtime->LoadNetwork(before, load);
   const NetworkInfo info = runtime->GetNetworkInfo(original);
-  const std::vector<Tensor> inputs = MakeInputs(info, options.input, notify);
-  const std::vector<Tensor> expected = runtime->Execute(original, ViewsOf(inputs));
+  const std::vector<Tensor> inputs = MakeInputs(info, options.input, options.load.limits, notify);
+  const std::vector<Tensor> expected = runtime->Execute(original, ViewsOf(inputs), StartRun(options));
   runtime->UnloadNetwork(original);
-  const std::vector<Tensor> actual = runtime->Execute(runtime->LoadNetwork(after), ViewsOf(inputs));
+  const NetworkId compressed = runtime->LoadNetwork(after, load);
+  const std::vector<Tensor> actual = runtime->Execute(compressed, ViewsOf(inputs), StartRun(options));
   Json described = Json::array();
   for (const size_t i : WholePorts(info.outputs)) {
     const Distance distance =
@@ -95,10 +97,6 @@ void PrintOutputs(const Json& outputs, std::ostream& out) {
 }  // namespace
 
 Json Convert(const Options& options, const Notify& notify) {
-  std::error_code ignored;
-  if (std::filesystem::equivalent(options.model, options.output, ignored)) {
-    FailInput("the output {} is the model itself, which would be lost", Printable(options.output));
-  }
   const Model model = Model::Read(std::filesystem::path(options.model),
                                   {.signature = options.load.signature, .limits = options.load.limits});
   Json report = {{"output", options.output}};
@@ -112,16 +110,13 @@ Json Convert(const Options& options, const Notify& notify) {
     model.Optimize().Write(options.output);
   }
   report["bytes"] = std::filesystem::file_size(options.output);
-  // A pipe has no size.
-  if (std::filesystem::is_regular_file(options.model, ignored)) {
-    report["bytes_before"] = std::filesystem::file_size(options.model);
-  }
+  report["bytes_before"] = std::filesystem::file_size(options.model);
   return report;
 }
 
 void PrintConvert(const Json& report, std::ostream& out) {
   out << "Wrote " << Printable(report["output"].get<std::string>()) << " (" << ReadableBytes(report["bytes"])
-      << (report.contains("bytes_before") ? ", from " + ReadableBytes(report["bytes_before"]) : "") << ")\n";
+      << ", from " << ReadableBytes(report["bytes_before"]) << ")\n";
   if (report.contains("weights")) {
     PrintErrors(report["weights"], out);
     if (!report["outputs"].empty()) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <deque>
 
 #include <plait/profile.hpp>
 
@@ -7,13 +8,13 @@
 #include "commands/session.hpp"
 #include "commands/summary.hpp"
 #include "files/disk.hpp"
+#include "files/labels.hpp"
 #include "files/matrix_market.hpp"
 #include "files/names.hpp"
 #include "files/npy.hpp"
 #include "inputs/inputs.hpp"
 #include "tensors/elements.hpp"
 #include "tensors/matrices.hpp"
-#include "text/parse.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -58,25 +59,27 @@ std::vector<Tensor> Execute(const Session& session, const std::vector<Tensor>& i
   return std::move(results[0]);
 }
 
-std::vector<std::string> ReadLabels(const Options& options, const NetworkInfo& network) {
+std::vector<std::string> ReadLabelLines(const Options& options, const NetworkInfo& network) {
   if (options.labels.empty()) {
     const auto stored = network.metadata.find("labels");
-    const bool is_text = stored != network.metadata.end() && stored->second.find('\0') == std::string::npos;
-    return is_text ? ParseLines(stored->second) : std::vector<std::string>();
+    return stored != network.metadata.end() ? LabelLines(stored->second) : std::vector<std::string>();
   }
-  const std::string text = ReadFile(options.labels);
-  return Within(Printable(options.labels), [&] {
-    std::vector<std::string> labels = ParseLines(text);
-    if (labels.empty()) {
-      FailInput("it has no labels");
-    }
-    return labels;
-  });
+  const std::string bytes = ReadFile(options.labels);
+  return Within(Printable(options.labels), [&] { return DecodeLabelLines(bytes); });
 }
 
-/// Labels that are one too many or too few would name every class wrongly, so only an exact count will do.
+/// A model's own labels are one to a line, with nothing around them.
+std::optional<std::vector<std::string>> ChooseLabels(const std::vector<std::string>& lines, size_t classes,
+                                                     const Options& options, const Notify& notify) {
+  if (options.labels.empty()) {
+    return classes > 0 && lines.size() == classes ? std::optional(lines) : std::nullopt;
+  }
+  return LabelsFor(lines, classes,
+                   [&](const std::string& note) { notify(Printable(options.labels) + ": " + note); });
+}
+
 Json SummarizeAll(const std::vector<Tensor>& outputs, const NetworkInfo& network,
-                  const std::vector<std::string>& labels, const Options& options, const Notify& notify) {
+                  const std::vector<std::string>& lines, const Options& options, const Notify& notify) {
   Json summaries = Json::array();
   bool labels_used = false;
   std::string shapes;
@@ -84,20 +87,21 @@ Json SummarizeAll(const std::vector<Tensor>& outputs, const NetworkInfo& network
     const TensorInfo& port = network.outputs[index];
     const std::span<const Tensor> tensors = std::span(outputs).subspan(index);
     const Tensor& output = tensors.front();
-    const bool labelled =
-        !labels.empty() && !SparseFormatOf(port.role) && ClassCount(output) == labels.size();
+    const auto labels =
+        ChooseLabels(lines, SparseFormatOf(port.role) ? 0 : ClassCount(output), options, notify);
     const bool looks_like_scores =
         outputs.size() == 1 && (IsFloat(output.Type()) || port.quantization) && output.GetShape().Rank() > 1;
-    summaries.push_back(labelled ? Summarize(tensors, port, options.top, labels)
-                                 : Summarize(tensors, port, looks_like_scores ? options.top : 0, {}));
-    labels_used = labels_used || labelled;
+    summaries.push_back(labels ? Summarize(tensors, port, options.top, *labels)
+                               : Summarize(tensors, port, looks_like_scores ? options.top : 0, {}));
+    labels_used = labels_used || labels;
     shapes += (shapes.empty() ? "" : ", ") + ToString(output.GetShape());
   }
-  if (!labels.empty() && !labels_used) {
+  if (!lines.empty() && !labels_used) {
     const std::string mismatch = fmt::format(
-        "has {} labels, one to a line, but no output has that many classes: {}", labels.size(), shapes);
+        "has {} labels, one to a line, but no output has that many classes: {}", lines.size(), shapes);
     if (!options.labels.empty()) {
-      FailInput("{} {}", Printable(options.labels), mismatch);
+      FailInput("{} {}; if the first, {}, is a title, put # before it", Printable(options.labels), mismatch,
+                Excerpt(lines[0]));
     }
     notify("the model " + mismatch);
   }
@@ -121,13 +125,16 @@ void WriteOutputs(const std::vector<Tensor>& outputs, const NetworkInfo& network
   std::ranges::transform(ports, names.begin(), [&](size_t port) { return outputs[port].Name(); });
   const std::vector<std::string> file_names = SafeFileNames(names);
   CreateFolder(folder);
+  // All are written before any takes its place, so that a full disk does not leave outputs of two runs.
+  std::deque<PendingFile> files;
   for (size_t i = 0; i < ports.size(); ++i) {
     const bool is_sparse = SparseFormatOf(network.outputs[ports[i]].role).has_value();
     const std::filesystem::path path = folder / (file_names[i] + (is_sparse ? ".mtx" : ".npy"));
-    WriteFile(path, is_sparse ? EncodeMatrixMarket(SparsePort(network.outputs, names[i]).In(outputs))
-                              : EncodeDense(outputs[ports[i]].View(), notify));
+    files.emplace_back(path, is_sparse ? EncodeMatrixMarket(SparsePort(network.outputs, names[i]).In(outputs))
+                                       : EncodeDense(outputs[ports[i]].View(), notify));
     summaries[i]["file"] = path.string();
   }
+  std::ranges::for_each(files, &PendingFile::Commit);
 }
 
 void PrintThreads(const Json& report, std::ostream& out) {
@@ -150,14 +157,14 @@ void PrintThreads(const Json& report, std::ostream& out) {
 
 Json Run(const Options& options, const Notify& notify) {
   const Session session(options, notify);
-  const std::vector<std::string> labels = ReadLabels(options, session.info);
-  const std::vector<Tensor> inputs = MakeInputs(session.info, options.input, notify);
+  const std::vector<std::string> labels = ReadLabelLines(options, session.info);
+  const std::vector<Tensor> inputs = MakeInputs(session.info, options.input, options.load.limits, notify);
   Json report = {{"passed_over", session.info.passed_over}, {"inputs", DescribeInputs(session.info, inputs)}};
   if (!options.trace.empty() && !session.DeviceMemory().empty()) {
     notify("a trace shows when a device's work was queued, not when it ran");
   }
   Profile profile(session.info);
-  const RunOptions run{.profiler = options.trace.empty() ? nullptr : &profile};
+  const RunOptions run = StartRun(options, options.trace.empty() ? nullptr : &profile);
   const std::vector<Tensor> outputs = Execute(session, inputs, options.concurrency, run, report);
   if (!options.trace.empty()) {
     WriteFile(options.trace, profile.ChromeTrace());

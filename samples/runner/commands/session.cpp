@@ -18,6 +18,16 @@ std::unique_ptr<IRuntime> CreateRuntime(const Options& options, const Notify& no
   return IRuntime::Create(settings);
 }
 
+RunOptions StartRun(const Options& options, IProfiler* profiler) {
+  constexpr double kLongest = 1e9;  // Much more would overflow the clock.
+  RunOptions run{.profiler = profiler};
+  if (options.timeout) {
+    const std::chrono::duration<double> seconds(std::min(*options.timeout, kLongest));
+    run.deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(seconds);
+  }
+  return run;
+}
+
 Session::Session(const Options& options, const Notify& notify)
     : runtime(CreateRuntime(options, notify)),
       network(runtime->LoadNetwork(std::filesystem::path(options.model), options.load)),

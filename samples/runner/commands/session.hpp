@@ -15,6 +15,9 @@ namespace plait::runner {
 
 std::unique_ptr<IRuntime> CreateRuntime(const Options& options, const Notify& notify = {});
 
+/// For a run that starts now.
+RunOptions StartRun(const Options& options, IProfiler* profiler = nullptr);
+
 /// The model of the command line, loaded.
 struct Session {
   Session(const Options& options, const Notify& notify);

@@ -1,9 +1,12 @@
 #include "files/disk.hpp"
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <fstream>
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "errors.hpp"
@@ -20,6 +23,44 @@ namespace {
 
 std::error_code LastError() {
   return {errno, std::generic_category()};
+}
+
+/// The end of a chain of symbolic links, which need not exist.
+std::filesystem::path TargetOf(const std::filesystem::path& path) {
+  constexpr int kMostLinks = 40;  // As in Linux.
+  std::filesystem::path target = path;
+  for (int links = 0; links <= kMostLinks; ++links) {
+    std::error_code is_no_link;
+    const std::filesystem::path next = std::filesystem::read_symlink(target, is_no_link);
+    if (is_no_link) {
+      return target;
+    }
+    target = target.parent_path() / next;
+  }
+  FailAccess("write", path, std::make_error_code(std::errc::too_many_symbolic_link_levels));
+}
+
+/// Sets errno if it fails.
+bool WriteAll(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) {
+      return false;
+    }
+    bytes.remove_prefix(written > 0 ? static_cast<size_t>(written) : 0);
+  }
+  return true;
+}
+
+/// A new file beside `target`. Its name is short, since that of the target may be as long as a name can be.
+int OpenPartial(const std::filesystem::path& target, std::filesystem::path& partial) {
+  static std::atomic<uint64_t> count = 0;
+  int descriptor = -1;
+  do {
+    partial = target.parent_path() / fmt::format(".plait-{}-{}.partial", getpid(), count++);
+    descriptor = open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (descriptor < 0 && errno == EEXIST);
+  return descriptor;
 }
 
 }  // namespace
@@ -39,20 +80,41 @@ std::string ReadFile(const std::filesystem::path& path) {
   return bytes;
 }
 
-void WriteFile(const std::filesystem::path& path, std::string_view bytes) {
-  const std::filesystem::path partial = fmt::format("{}.{}.partial", path.string(), getpid());
-  std::ofstream file(partial, std::ios::binary);
-  file.write(bytes.data(), std::ssize(bytes));
-  file.close();
-  std::error_code error = LastError();
-  if (file) {
-    std::filesystem::rename(partial, path, error);
+PendingFile::PendingFile(std::filesystem::path path, std::string_view bytes)
+    : path_(std::move(path)), target_(TargetOf(path_)) {
+  struct stat old {};
+  const bool exists = stat(path_.c_str(), &old) == 0;
+  const bool is_file = !exists || S_ISREG(old.st_mode);
+  const int descriptor =
+      is_file ? OpenPartial(target_, partial_) : open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY);
+  if (descriptor < 0) {
+    FailAccess("write", path_, LastError());
   }
-  if (!file || error) {
-    std::error_code ignored;
-    std::filesystem::remove(partial, ignored);
-    FailAccess("write", path, error);
+  if (exists && is_file) {
+    // Some file systems have no modes, which is no reason to fail.
+    fchmod(descriptor, old.st_mode & ACCESSPERMS);
   }
+  // A full disk may show only when the data are flushed.
+  const bool is_written = WriteAll(descriptor, bytes) && (!is_file || fsync(descriptor) == 0);
+  const std::error_code error = LastError();
+  close(descriptor);
+  if (!is_written) {
+    unlink(partial_.c_str());
+    FailAccess("write", path_, error);
+  }
+}
+
+PendingFile::~PendingFile() {
+  if (!partial_.empty()) {
+    unlink(partial_.c_str());
+  }
+}
+
+void PendingFile::Commit() {
+  if (!partial_.empty() && rename(partial_.c_str(), target_.c_str()) != 0) {
+    FailAccess("write", path_, LastError());
+  }
+  partial_.clear();
 }
 
 void CreateFolder(const std::filesystem::path& path) {

@@ -1,3 +1,4 @@
+/// Reading and writing whole files. All of these throw ErrorCode::kFileAccess.
 #pragma once
 
 #include <filesystem>
@@ -6,10 +7,29 @@
 
 namespace plait::runner {
 
-// These throw ErrorCode::kFileAccess.
 std::string ReadFile(const std::filesystem::path& path);
-/// A failure leaves an older file of that name whole.
-void WriteFile(const std::filesystem::path& path, std::string_view bytes);
+
+/// A file that lies whole on the disk beside its place, and leaves an older one there alone until Commit().
+/// The place of a symbolic link is its target's. A device or a pipe is written to at once.
+class PendingFile {
+ public:
+  PendingFile(std::filesystem::path path, std::string_view bytes);
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  void Commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path target_;
+  std::filesystem::path partial_;  ///< Empty if there is none.
+};
+
+inline void WriteFile(const std::filesystem::path& path, std::string_view bytes) {
+  PendingFile(path, bytes).Commit();
+}
+
 void CreateFolder(const std::filesystem::path& path);
 
 }  // namespace plait::runner

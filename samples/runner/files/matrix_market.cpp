@@ -7,6 +7,7 @@
 
 #include "errors.hpp"
 #include "tensors/elements.hpp"
+#include "text/lines.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
 
@@ -19,15 +20,12 @@ constexpr SparseLayout kCoordinates{SparseFormat::kCoo, DataType::kInt64};
 /// The words of a text's lines, one line at a time.
 class Lines {
  public:
-  explicit Lines(std::string_view text) : rest_(WithoutByteOrderMark(text)) {}
+  explicit Lines(std::string_view text) : rest_(text) {}
 
   /// Moves to the next line that is not blank, and returns whether there is one.
   bool Next() {
     for (words_.clear(); words_.empty() && !rest_.empty(); ++number_) {
-      const auto end = std::ranges::find_if(rest_, [](char c) { return c == '\n' || c == '\r'; });
-      SplitWords({rest_.begin(), end});
-      rest_ = {end, rest_.end()};
-      rest_.remove_prefix(std::min<size_t>(rest_.starts_with("\r\n") ? 2 : 1, rest_.size()));
+      SplitWords(TakeLine(rest_));
     }
     return !words_.empty();
   }
@@ -59,12 +57,6 @@ class Lines {
   size_t number_ = 0;
 };
 
-/// For a message, which a file with no line ends must not flood.
-std::string Shown(std::string_view word) {
-  constexpr size_t kLongest = 40;
-  return Quoted(word.substr(0, kLongest)) + (word.size() > kLongest ? "..." : "");
-}
-
 struct Header {
   bool is_array = false;
   bool has_integers = false;
@@ -85,7 +77,8 @@ std::string Choice(std::string_view word, std::string_view what,
                    std::initializer_list<std::string_view> choices) {
   std::string choice = LowerCase(std::string(word));
   if (std::ranges::count(choices, choice) == 0) {
-    FailInput("the {} {} is not supported; the choices are {}", what, Shown(word), fmt::join(choices, ", "));
+    FailInput("the {} {} is not supported; the choices are {}", what, Excerpt(word),
+              fmt::join(choices, ", "));
   }
   return choice;
 }
@@ -117,7 +110,7 @@ void ReadSizes(const Lines& lines, Header& header) {
   const auto size = [&](size_t word) {
     const int64_t number = ParseInteger(lines.Words()[word]).value_or(-1);
     if (number < 0) {
-      FailInput("{} is not a size", Shown(lines.Words()[word]));
+      FailInput("{} is not a size", Excerpt(lines.Words()[word]));
     }
     return number;
   };
@@ -135,7 +128,7 @@ void ReadSizes(const Lines& lines, Header& header) {
 int64_t ReadIndex(std::string_view word, std::string_view what, int64_t count) {
   const int64_t index = ParseInteger(word).value_or(0);
   if (index < 1 || index > count) {
-    FailInput("the {} must be from 1 to {}, but is {}", what, count, Shown(word));
+    FailInput("the {} must be from 1 to {}, but is {}", what, count, Excerpt(word));
   }
   return index - 1;
 }
@@ -143,7 +136,7 @@ int64_t ReadIndex(std::string_view word, std::string_view what, int64_t count) {
 void ReadValue(std::string_view word, int64_t& value) {
   const std::optional<int64_t> integer = ParseInteger(word);
   if (!integer) {
-    FailInput("{} is not an integer of 64 bits", Shown(word));
+    FailInput("{} is not an integer of 64 bits", Excerpt(word));
   }
   value = *integer;
 }
@@ -157,7 +150,7 @@ void ReadValue(std::string_view word, double& value) {
     real = ParseFloat(text);
   }
   if (!real) {
-    FailInput("{} is not a number that f64 can hold", Shown(word));
+    FailInput("{} is not a number that f64 can hold", Excerpt(word));
   }
   value = *real;
 }
@@ -275,14 +268,14 @@ void AppendEntries(const SparseMatrix& matrix, std::string& text) {
 
 }  // namespace
 
-bool IsMatrixMarket(std::string_view bytes) {
-  const std::string_view text = Trim(WithoutByteOrderMark(bytes));
+bool IsMatrixMarket(std::string_view text) {
+  text = Trim(text);
   const size_t marks = text.find_first_not_of('%');
   return (marks == 1 || marks == 2) && LowerCase(std::string(text.substr(marks, kBanner.size()))) == kBanner;
 }
 
-std::variant<SparseMatrix, Tensor> DecodeMatrixMarket(std::string_view bytes) {
-  Lines lines(bytes);
+std::variant<SparseMatrix, Tensor> DecodeMatrixMarket(std::string_view text) {
+  Lines lines(text);
   try {
     lines.Next();
     Header header = ReadBanner(lines);

@@ -1,6 +1,7 @@
 #include "files/names.hpp"
 
 #include <cctype>
+#include <map>
 #include <set>
 
 #include <fmt/core.h>
@@ -25,10 +26,12 @@ std::string SafeFileName(std::string_view name) {
 std::vector<std::string> SafeFileNames(const std::vector<std::string>& names) {
   std::vector<std::string> file_names;
   std::set<std::string> taken;
+  std::map<std::string, size_t> clashes;  // So that many of one name do not each count from the start.
   for (const std::string& name : names) {
-    std::string candidate = SafeFileName(name);
-    for (int number = 2; !taken.insert(LowerCase(candidate)).second; ++number) {
-      candidate = fmt::format("{}_{}", SafeFileName(name), number);
+    const std::string safe = SafeFileName(name);
+    std::string candidate = safe;
+    while (!taken.insert(LowerCase(candidate)).second) {
+      candidate = fmt::format("{}_{}", safe, ++clashes[LowerCase(safe)] + 1);
     }
     file_names.push_back(candidate);
   }

@@ -160,6 +160,10 @@ Tensor DecodeNpy(std::string_view bytes, std::string name) {
     if (header.swap_bytes) {
       std::reverse(element, element + width);
     }
+    // To NumPy any byte but 0 is true.
+    if (header.type == DataType::kBool) {
+      *element = *element != 0 ? 1 : 0;
+    }
   }
   return tensor;
 }

@@ -1,13 +1,12 @@
 #include "files/onnx_tensor.hpp"
 
-#include <cstring>
-
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
 #include <plait/graph_builder.hpp>
 
 #include "errors.hpp"
+#include "tensors/elements.hpp"
 
 namespace plait::runner {
 namespace {
@@ -74,13 +73,11 @@ bool IsOnnxTensor(std::string_view bytes) {
   }
 }
 
-Tensor DecodeOnnxTensor(std::string_view bytes, std::string name) {
+Tensor DecodeOnnxTensor(std::string_view bytes, std::string_view name) {
   GraphBuilder builder;
-  const TensorView view =
-      builder.ConstantOf(builder.Inline(ReadModel(ModelAround(bytes)), {}).front()).value();
-  Tensor tensor(std::move(name), view.type, view.shape);
-  std::memcpy(tensor.Data(), view.data, view.byte_size);
-  return tensor;
+  TensorView view = builder.ConstantOf(builder.Inline(ReadModel(ModelAround(bytes)), {}).front()).value();
+  view.name = name;
+  return CopyOf(view);
 }
 
 }  // namespace plait::runner

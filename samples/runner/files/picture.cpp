@@ -1,6 +1,7 @@
 #include "files/picture.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <memory>
 
@@ -13,8 +14,29 @@
 namespace plait::runner {
 namespace {
 
-constexpr std::string_view kJpegMagic = "\xff\xd8\xff";
+using namespace std::string_view_literals;
+
 constexpr float kWhite = 255;
+constexpr double kWideSteps = 257;  // Of 16 bits, in one of 8.
+
+struct PictureFormat {
+  std::string_view start;
+  size_t most_pixels_in_byte;  ///< As far as its compression can go.
+};
+
+constexpr auto kFormats = std::to_array<PictureFormat>({
+    {"\x89PNG", 8256},      // A bit for each pixel, which deflate shrinks 1032 times.
+    {"\xff\xd8\xff", 512},  // A bit for each block of 64.
+    {"GIF87a", 2731},       // Twelve bits for a run of 4096.
+    {"GIF89a", 2731},
+    {"BM", 8},
+});
+
+const PictureFormat* FormatOf(std::string_view bytes) {
+  const auto* found = std::ranges::find_if(
+      kFormats, [&](const PictureFormat& format) { return bytes.starts_with(format.start); });
+  return found != kFormats.end() ? found : nullptr;
+}
 
 /// Feeds stb_image, which makes up zeros for some formats when it reads past the end, and does not say so.
 struct Source {
@@ -34,6 +56,29 @@ struct Source {
   }
   static int IsAtEnd(void* user) { return static_cast<Source*>(user)->rest.empty() ? 1 : 0; }
 };
+
+constexpr stbi_io_callbacks kCallbacks{Source::Read, Source::Skip, Source::IsAtEnd};
+
+/// The decoder allocates on the word of the header.
+void CheckSize(std::string_view bytes) {
+  constexpr size_t kMostPixels = size_t{1} << 28;
+  Source source{bytes};
+  int width = 0;
+  int height = 0;
+  const PictureFormat* format = FormatOf(bytes);
+  if (format == nullptr || stbi_info_from_callbacks(&kCallbacks, &source, &width, &height, nullptr) == 0) {
+    FailInput("the picture's header is damaged, cut short, or of a kind that cannot be decoded");
+  }
+  // The height of a BMP is negative if its first row is the top one.
+  const int64_t rows = std::abs(int64_t{height});
+  const auto pixels = static_cast<size_t>(std::abs(width * rows));
+  if (pixels / format->most_pixels_in_byte > bytes.size()) {
+    FailInput("the picture is cut short: {} bytes cannot hold {}x{} pixels", bytes.size(), width, rows);
+  }
+  if (pixels > kMostPixels) {
+    FailInput("the picture has {}x{} pixels, and at most {} can be read", width, rows, kMostPixels);
+  }
+}
 
 Picture Blank(int64_t height, int64_t width, int64_t channels) {
   return {height, width, channels, std::vector<float>(Shape{height, width, channels}.Elements())};
@@ -57,15 +102,15 @@ Picture TurnUpright(const Picture& stored, size_t orientation) {
   return upright;
 }
 
-Picture OnWhite(const stbi_uc* rgba, int64_t height, int64_t width, int64_t channels, const Notify& notify) {
+Picture OnWhite(const stbi_us* rgba, int64_t height, int64_t width, int64_t channels, const Notify& notify) {
   Picture picture = Blank(height, width, channels);
   bool is_opaque = true;
   for (int64_t i = 0; i < height * width; ++i, rgba += 4) {
-    const float opacity = rgba[3] / kWhite;
+    const float opacity = static_cast<float>(rgba[3] / kWideSteps) / kWhite;
     // The weights are those of ITU-R BT.601.
-    const auto grey = static_cast<float>((299 * rgba[0] + 587 * rgba[1] + 114 * rgba[2]) / 1000.0);
+    const double grey = (299 * rgba[0] + 587 * rgba[1] + 114 * rgba[2]) / 1000.0;
     for (int64_t channel = 0; channel < channels; ++channel) {
-      const float value = channels == 1 ? grey : static_cast<float>(rgba[channel]);
+      const auto value = static_cast<float>((channels == 1 ? grey : rgba[channel]) / kWideSteps);
       picture.pixels[i * channels + channel] = opacity * value + (1 - opacity) * kWhite;
     }
     is_opaque = is_opaque && opacity == 1;
@@ -105,17 +150,18 @@ std::vector<float> ResizeAxis(const std::vector<float>& values, int64_t outer, i
 }  // namespace
 
 bool IsPicture(std::string_view bytes) {
-  return bytes.starts_with("\x89PNG") || bytes.starts_with(kJpegMagic) || bytes.starts_with("BM") ||
-         bytes.starts_with("GIF8");
+  // A text may start with "BM" too, but has no zero bytes where a BMP has the size of its header.
+  return FormatOf(bytes) != nullptr &&
+         (!bytes.starts_with("BM") || (bytes.size() > 16 && bytes.substr(16).starts_with("\0\0"sv)));
 }
 
 Picture DecodePicture(std::string_view bytes, int64_t channels, const Notify& notify) {
-  const stbi_io_callbacks callbacks{Source::Read, Source::Skip, Source::IsAtEnd};
+  CheckSize(bytes);
   Source source{bytes};
   int width = 0;
   int height = 0;
-  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> rgba(
-      stbi_load_from_callbacks(&callbacks, &source, &width, &height, nullptr, STBI_rgb_alpha),
+  const std::unique_ptr<stbi_us, decltype(&stbi_image_free)> rgba(
+      stbi_load_16_from_callbacks(&kCallbacks, &source, &width, &height, nullptr, STBI_rgb_alpha),
       stbi_image_free);
   if (source.ran_out) {
     FailInput("the picture is cut short");
@@ -126,7 +172,7 @@ Picture DecodePicture(std::string_view bytes, int64_t channels, const Notify& no
   }
   Picture picture = OnWhite(rgba.get(), height, width, channels, notify);
   const size_t orientation = OrientationOf(bytes);
-  if (orientation < 2 || orientation > 8) {
+  if (orientation == 1) {
     return picture;
   }
   notify("it was turned upright, as its Exif data say");

@@ -13,7 +13,7 @@ struct Picture {
   int64_t height = 0;
   int64_t width = 0;
   int64_t channels = 0;
-  std::vector<float> pixels;  ///< [height, width, channels], from 0 to 255.
+  std::vector<float> pixels;  ///< [height, width, channels], from 0 to 255, in fractions for 16 bits.
 };
 
 /// Whether the bytes start as PNG, JPEG, BMP or GIF do.

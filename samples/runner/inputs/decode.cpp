@@ -6,13 +6,17 @@
 #include "files/npy.hpp"
 #include "files/onnx_tensor.hpp"
 #include "files/picture.hpp"
+#include "files/text_tensor.hpp"
 #include "inputs/picture_input.hpp"
 #include "tensors/elements.hpp"
 #include "tensors/matrices.hpp"
 #include "tensors/quantization.hpp"
+#include "text/lines.hpp"
 
 namespace plait::runner {
 namespace {
+
+using namespace std::string_view_literals;
 
 /// A change of width is safe to make. A change of kind is not: bytes where floats belong are usually pixels
 /// that nobody has scaled. Floats for a quantised input are the reals that it stands for.
@@ -41,63 +45,151 @@ void CheckFileShape(const Slot& slot, const Shape& shape) {
   }
 }
 
-Tensor DecodeArray(std::string_view bytes, const Slot& slot) {
-  if (IsNpy(bytes) || IsOnnxTensor(bytes)) {
-    return (IsNpy(bytes) ? DecodeNpy : DecodeOnnxTensor)(bytes, slot.info->name);
-  }
-  if (bytes.starts_with("PK")) {
-    FailInput("it is a zip archive, such as .npz; save one {}",
-              slot.matrix ? "matrix with scipy.io.mmwrite" : "array with numpy.save");
-  }
-  FailInput("{}", bytes.empty()                   ? "it is empty"
-                  : bytes.starts_with("\x1f\x8b") ? "it is compressed with gzip; unpack it first"
-                  : bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")
-                      ? "it is UTF-16; save it as UTF-8"
-                  : slot.matrix ? "it is no Matrix Market file, whose first line starts with %%MatrixMarket"
-                                : "it is neither a .npy file, an ONNX tensor, a Matrix Market file nor a "
-                                  "PNG, JPEG, BMP or GIF picture");
+/// With kDynamic for what neither --shape nor the model says.
+std::optional<Shape> WantedShape(const Slot& slot) {
+  return slot.shape ? slot.shape : DeclaredShape(slot);
 }
 
-std::vector<Tensor> DecodeMatrix(std::string_view bytes, const Slot& slot, const Notify& notify) {
+/// A file need not list zeros, so a few bytes can claim a matrix of any size. One that the file's length does
+/// not back must be the size that the model or the user asks for.
+void CheckBacked(const Slot& slot, const Shape& shape, int64_t elements, size_t file_bytes) {
+  constexpr int64_t kFreeElements = 1 << 20;
+  constexpr int64_t kElementsForByte = 1 << 10;
+  const Shape wanted = WantedShape(slot).value_or(Shape());
+  const bool is_asked_for =
+      wanted.Rank() >= shape.Rank() && std::equal(shape.begin(), shape.end(), wanted.begin());
+  if (!is_asked_for && (elements - kFreeElements) / kElementsForByte > static_cast<int64_t>(file_bytes)) {
+    FailInput(
+        "it has {} bytes, and its shape {} would take {} elements; if that is meant, give it with --shape",
+        file_bytes, ToString(shape), elements);
+  }
+}
+
+bool IsArray(std::string_view bytes) {
+  return IsNpy(bytes) || IsOnnxTensor(bytes);
+}
+
+Tensor DecodeArray(std::string_view bytes, const Slot& slot) {
+  return IsNpy(bytes) ? DecodeNpy(bytes, slot.info->name) : DecodeOnnxTensor(bytes, slot.info->name);
+}
+
+/// For a file that is none of the binary kinds that can be read. It names those that people may try.
+std::string TextOf(std::string_view bytes, const Slot& slot) {
+  const auto has = [&](size_t offset, std::string_view mark) {
+    return bytes.size() > offset && bytes.substr(offset).starts_with(mark);
+  };
+  if (has(0, "PK\x03\x04")) {
+    FailInput("it is a zip archive, such as .npz, .pt or .xlsx; save one {}",
+              slot.matrix ? "matrix with scipy.io.mmwrite" : "array with numpy.save, or a sheet as CSV");
+  }
+  if (has(0, "\x1f\x8b")) {
+    FailInput("it is compressed with gzip; unpack it first");
+  }
+  if ((has(0, "RIFF") && has(8, "WEBP")) || has(0, "II*\0"sv) || has(0, "MM\0*"sv) || has(4, "ftyp")) {
+    FailInput("it is WebP, TIFF, HEIF, AVIF or a video; save the picture as PNG or JPEG");
+  }
+  return Within(slot.matrix ? "it is no .npy file or ONNX tensor"
+                            : "it is no .npy file, ONNX tensor, PNG, JPEG, BMP or GIF",
+                [&] { return DecodeText(bytes); });
+}
+
+/// What a layout stores even for a matrix with no entries.
+int64_t ElementsWhenEmpty(SparseFormat format, const Shape& shape) {
+  switch (format) {
+    case SparseFormat::kCoo:
+      return 0;
+    case SparseFormat::kCsc:
+      return shape[1];
+    case SparseFormat::kTwoOfFour:
+      return std::max(shape.Elements(), shape[0]);
+    default:
+      return shape[0];
+  }
+}
+
+using Matrix = std::variant<SparseMatrix, Tensor>;
+
+Shape ShapeOf(const Matrix& matrix) {
+  const SparseMatrix* sparse = std::get_if<SparseMatrix>(&matrix);
+  return sparse != nullptr ? Shape{sparse->rows, sparse->columns} : std::get<Tensor>(matrix).GetShape();
+}
+
+Matrix ReadMatrix(std::string_view bytes, const Slot& slot, const Notify& notify) {
+  if (IsArray(bytes)) {
+    return ToInputType(DecodeArray(bytes, slot), *slot.info, notify);
+  }
+  // Rows of three numbers might be a matrix or a list of its entries.
+  const std::string text = TextOf(bytes, slot);
+  if (!IsMatrixMarket(text)) {
+    FailInput("it is no Matrix Market file, whose first line starts with %%MatrixMarket");
+  }
+  return DecodeMatrixMarket(text);
+}
+
+std::vector<Tensor> DecodeSparse(std::string_view bytes, const Slot& slot, const Notify& notify) {
   const SparsePort& port = slot.matrix.value();
-  const auto convert = [&](const auto& matrix) { return ToSparse(matrix.View(), port.Type().layout); };
-  std::vector<Tensor> parts = PartsFor(
-      port, IsMatrixMarket(bytes) ? std::visit(convert, DecodeMatrixMarket(bytes))
-                                  : convert(ToInputType(DecodeArray(bytes, slot), *slot.info, notify)));
+  const SparseLayout& layout = port.Type().layout;
+  const Matrix matrix = ReadMatrix(bytes, slot, notify);
+  const Shape shape = ShapeOf(matrix);
+  if (shape.Rank() != 2) {
+    FailInput("the model takes a matrix, not the shape {}", ToString(shape));
+  }
+  CheckBacked(slot, shape, ElementsWhenEmpty(layout.format, shape), bytes.size());
+  std::vector<Tensor> parts =
+      PartsFor(port, std::visit([&](const auto& from) { return ToSparse(from.View(), layout); }, matrix));
   CheckFileShape(slot, WholeShape(*slot.info, parts));
   return parts;
 }
 
-/// Numbers in a text have no type of their own, and a vector is written as a row or a column.
-Tensor DecodeTextAsDense(std::string_view bytes, const Slot& slot, const Notify& notify) {
-  const TensorInfo& input = *slot.info;
-  std::variant<SparseMatrix, Tensor> file = DecodeMatrixMarket(bytes);
-  const SparseMatrix* sparse = std::get_if<SparseMatrix>(&file);
-  Shape shape = sparse != nullptr ? Shape{sparse->rows, sparse->columns} : std::get<Tensor>(file).GetShape();
-  if (DeclaredShape(slot).value_or(slot.shape.value_or(shape)).Rank() == 1 &&
-      std::ranges::count(shape, 1) > 0) {
+/// Numbers in a text have no type of their own.
+Tensor NumbersToInputType(const Tensor& numbers, const Shape& shape, const TensorInfo& input,
+                          const Notify& notify) {
+  const TensorView view{input.name, numbers.Type(), shape, numbers.Data(), numbers.Bytes()};
+  if (input.quantization && IsFloat(view.type)) {
+    return Quantize(ToDoubles(view), shape, input, notify);
+  }
+  if (input.quantization) {
+    notify("its integers were taken as quantised already; write 2.0 for the real 2");
+  }
+  return CastExactly(view, input.type.element);
+}
+
+/// A vector is written as a row or a column.
+Tensor DecodeMatrixAsDense(std::string_view text, const Slot& slot, const Notify& notify) {
+  Matrix matrix = DecodeMatrixMarket(text);
+  Shape shape = ShapeOf(matrix);
+  if (WantedShape(slot).value_or(shape).Rank() == 1 && std::ranges::count(shape, 1) > 0) {
     shape = {shape.Elements()};
   }
   CheckFileShape(slot, shape);
-  const Tensor dense = sparse != nullptr ? ToDense(sparse->View()) : std::get<Tensor>(std::move(file));
-  const TensorView view{input.name, dense.Type(), shape, dense.Data(), dense.Bytes()};
-  return input.quantization && IsFloat(view.type) ? Quantize(ToDoubles(view), shape, input, notify)
-                                                  : CastExactly(view, input.type.element);
+  CheckBacked(slot, shape, shape.Elements(), text.size());
+  const SparseMatrix* sparse = std::get_if<SparseMatrix>(&matrix);
+  return NumbersToInputType(sparse != nullptr ? ToDense(sparse->View()) : std::get<Tensor>(std::move(matrix)),
+                            shape, *slot.info, notify);
+}
+
+Tensor DecodeRows(std::string_view text, const Slot& slot, const Notify& notify) {
+  const TensorInfo& input = *slot.info;
+  const TextElements elements = input.quantization            ? TextElements::kAsWritten
+                                : IsFloat(input.type.element) ? TextElements::kReals
+                                                              : TextElements::kIntegers;
+  const Tensor numbers = DecodeTextTensor(text, WantedShape(slot), elements, notify);
+  return NumbersToInputType(numbers, numbers.GetShape(), input, notify);
 }
 
 Tensor DecodeDense(std::string_view bytes, const Slot& slot, const PictureOptions& options,
                    const std::map<std::string, std::string>& metadata, const Notify& notify) {
   const TensorInfo& input = *slot.info;
   if (IsPicture(bytes)) {
-    const Shape shape = slot.shape ? *slot.shape : DeclaredShape(slot).value_or(Shape());
-    return PictureInput(bytes, input, shape, options, metadata, notify);
+    return PictureInput(bytes, input, WantedShape(slot).value_or(Shape()), options, metadata, notify);
   }
-  if (IsMatrixMarket(bytes)) {
-    return DecodeTextAsDense(bytes, slot, notify);
+  if (IsArray(bytes)) {
+    Tensor tensor = DecodeArray(bytes, slot);
+    CheckFileShape(slot, tensor.GetShape());
+    return ToInputType(std::move(tensor), input, notify);
   }
-  Tensor tensor = DecodeArray(bytes, slot);
-  CheckFileShape(slot, tensor.GetShape());
-  return ToInputType(std::move(tensor), input, notify);
+  const std::string text = TextOf(bytes, slot);
+  return IsMatrixMarket(text) ? DecodeMatrixAsDense(text, slot, notify) : DecodeRows(text, slot, notify);
 }
 
 }  // namespace
@@ -105,7 +197,7 @@ Tensor DecodeDense(std::string_view bytes, const Slot& slot, const PictureOption
 std::vector<Tensor> DecodeInput(std::string_view bytes, const Slot& slot, const PictureOptions& options,
                                 const std::map<std::string, std::string>& metadata, const Notify& notify) {
   if (slot.matrix) {
-    return DecodeMatrix(bytes, slot, notify);
+    return DecodeSparse(bytes, slot, notify);
   }
   std::vector<Tensor> tensors;
   tensors.push_back(DecodeDense(bytes, slot, options, metadata, notify));

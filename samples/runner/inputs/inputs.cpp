@@ -42,6 +42,17 @@ std::vector<Slot> Settle(const NetworkInfo& network, const InputOptions& options
   return slots;
 }
 
+/// The run would refuse it too, but only once it has been made.
+void CheckSize(const Slot& slot, const Limits& limits) {
+  const Shape& shape = slot.shape.value();
+  const size_t bytes = ByteSize(slot.info->type.element, slot.matrix ? Shape{shape[2]} : shape);
+  if (bytes > limits.tensor_bytes) {
+    throw Error(ErrorCode::kUnsupported,
+                fmt::format("the shape {} takes {} bytes, and the limit tensor_bytes is {}", ToString(shape),
+                            bytes, limits.tensor_bytes));
+  }
+}
+
 template <class T>
 Tensor Filled(const Slot& slot, T value) {
   return Within(slot.Label(), [&] {
@@ -88,12 +99,13 @@ void AddRandom(const Slot& slot, std::mt19937_64& engine, std::vector<Tensor>& t
 
 }  // namespace
 
-std::vector<Tensor> MakeInputs(const NetworkInfo& network, const InputOptions& options,
+std::vector<Tensor> MakeInputs(const NetworkInfo& network, const InputOptions& options, const Limits& limits,
                                const Notify& notify) {
   std::mt19937_64 engine(options.seed);
   std::vector<Tensor> tensors;
   std::string made_up;
   for (Slot& slot : Settle(network, options, notify)) {
+    Within(slot.Label(), [&] { CheckSize(slot, limits); });
     if (!slot.tensors.empty()) {
       std::ranges::move(slot.tensors, std::back_inserter(tensors));
     } else if (!slot.source) {

@@ -10,8 +10,10 @@
 
 namespace plait::runner {
 
-/// Every input of the network, in order. One that the options leave out gets seeded random data.
-std::vector<Tensor> MakeInputs(const NetworkInfo& network, const InputOptions& options, const Notify& notify);
+/// Every input of the network, in order. One that the options leave out gets seeded random data,
+/// unless it would be larger than `limits` allow.
+std::vector<Tensor> MakeInputs(const NetworkInfo& network, const InputOptions& options, const Limits& limits,
+                               const Notify& notify);
 
 /// The shapes that MakeInputs() would give, one for each of WholePorts(), without making up any data.
 InputShapes ChooseShapes(const NetworkInfo& network, const InputOptions& options, const Notify& notify);

@@ -40,7 +40,10 @@ Tensor CastExactly(const TensorView& tensor, DataType type) {
   const std::vector<double> before = ToDoubles(tensor);
   const std::vector<double> after = ToDoubles(result.View());
   for (size_t i = 0; i < before.size(); ++i) {
-    if (IsFloat(type) ? std::isfinite(before[i]) != std::isfinite(after[i]) : before[i] != after[i]) {
+    // Such a float may be another integer that was rounded, and one past the type's end looks like the end.
+    const bool is_inexact = IsFloat(tensor.type) && std::abs(before[i]) >= kExactIntegers;
+    if (IsFloat(type) ? std::isfinite(before[i]) != std::isfinite(after[i])
+                      : before[i] != after[i] || is_inexact) {
       FailInput("the value {} at position {} does not fit in {}", before[i], i, ToString(type));
     }
   }

@@ -8,6 +8,9 @@
 
 namespace plait::runner {
 
+/// Below this, a double holds every integer.
+inline constexpr double kExactIntegers = 0x1p53;
+
 bool IsFloat(DataType type);
 
 /// With its name.

@@ -2,37 +2,16 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include "errors.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
-namespace {
-
-template <class T>
-std::optional<T> Parse(std::string_view text) {
-  text = Trim(text);
-  if (text.starts_with('+') && !text.starts_with("+-")) {
-    text.remove_prefix(1);
-  }
-  T value{};
-  const std::from_chars_result result = std::from_chars(text.data(), text.data() + text.size(), value);
-  return result.ec == std::errc() && result.ptr == text.data() + text.size() ? std::optional(value)
-                                                                             : std::nullopt;
-}
-
-}  // namespace
 
 std::string LowerCase(std::string text) {
   std::ranges::transform(text, text.begin(),
                          [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
   return text;
-}
-
-std::string_view WithoutByteOrderMark(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 
 std::string_view Trim(std::string_view text) {
@@ -51,11 +30,19 @@ std::vector<std::string_view> Split(std::string_view text, std::string_view sepa
 }
 
 std::optional<double> ParseFloat(std::string_view text) {
-  return Parse<double>(text);
+  return ParseNumber<double>(text);
 }
 
 std::optional<int64_t> ParseInteger(std::string_view text) {
-  return Parse<int64_t>(text);
+  return ParseNumber<int64_t>(text);
+}
+
+std::optional<size_t> ParseSize(std::string_view text) {
+  constexpr std::string_view kUnits = "kmgt";
+  const size_t unit = text.empty() ? std::string_view::npos : kUnits.find(LowerCase({text.back()}));
+  const size_t shift = unit != std::string_view::npos ? 10 * (unit + 1) : 0;
+  const std::optional<size_t> count = ParseNumber<size_t>(text.substr(0, text.size() - (shift > 0 ? 1 : 0)));
+  return count && *count <= SIZE_MAX >> shift ? std::optional(*count << shift) : std::nullopt;
 }
 
 Shape ParseShape(std::string_view text) {
@@ -68,21 +55,6 @@ Shape ParseShape(std::string_view text) {
     shape.Append(*size);
   }
   return shape;
-}
-
-std::vector<std::string> ParseLines(std::string_view text) {
-  if (text.find('\0') != std::string_view::npos) {
-    FailInput("it is UTF-16, or not text at all; save it as UTF-8");
-  }
-  text = WithoutByteOrderMark(text);
-  std::vector<std::string> lines;
-  for (const std::string_view line : Split(text, text.find('\n') != std::string_view::npos ? "\n" : "\r")) {
-    lines.emplace_back(Trim(line));
-  }
-  while (!lines.empty() && lines.back().empty()) {
-    lines.pop_back();
-  }
-  return lines;
 }
 
 }  // namespace plait::runner

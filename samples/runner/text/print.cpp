@@ -18,6 +18,11 @@ std::string Quoted(std::string_view name) {
   return '"' + Printable(name) + '"';
 }
 
+std::string Excerpt(std::string_view text) {
+  constexpr size_t kLongest = 40;
+  return Quoted(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
+}
+
 std::string ReadableBytes(size_t bytes) {
   constexpr double kStep = 1024;
   auto size = static_cast<double>(bytes);
@@ -43,16 +48,17 @@ void Table::Add(const std::vector<std::string>& cells) {
 }
 
 void Table::Print(std::ostream& out, std::string_view indent) const {
+  constexpr size_t kWidest = 200;
   std::vector<size_t> widths(alignment_.size());
   for (const std::vector<std::string>& row : rows_) {
     for (size_t column = 0; column < row.size(); ++column) {
-      widths[column] = std::max(widths[column], Width(row[column]));
+      widths[column] = std::max(widths[column], Width(row[column]) <= kWidest ? Width(row[column]) : 1);
     }
   }
   for (const std::vector<std::string>& row : rows_) {
     std::string line(indent);
     for (size_t column = 0; column < row.size(); ++column) {
-      const std::string padding(widths[column] - Width(row[column]), ' ');
+      const std::string padding(widths[column] - std::min(Width(row[column]), widths[column]), ' ');
       line += alignment_[column] == 'r' ? padding + row[column] : row[column] + padding;
       line += widths[column] > 0 ? "  " : "";
     }

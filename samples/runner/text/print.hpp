@@ -14,13 +14,15 @@ namespace plait::runner {
 
 /// Printable, in quotes.
 std::string Quoted(std::string_view name);
+/// The same, cut short, so that a file with no line ends does not flood a message.
+std::string Excerpt(std::string_view text);
 
 /// "312 B", "1.50 MiB".
 std::string ReadableBytes(size_t bytes);
 /// "f32[1,3]".
 std::string TypeAndShape(DataType type, const Shape& shape);
 
-/// Columns that line up. Cells may hold any text.
+/// Columns that line up. Cells may hold any text, and a very long one shifts only its own row.
 class Table {
  public:
   /// One letter for each column: `l` or `r`, the side that it lines up on.

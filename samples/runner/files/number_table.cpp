@@ -1,0 +1,272 @@
+#include "files/number_table.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <optional>
+#include <span>
+
+#include "errors.hpp"
+#include "text/lines.hpp"
+#include "text/parse.hpp"
+#include "text/print.hpp"
+
+namespace plait::runner {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+struct Line {
+  size_t number = 0;
+  std::string_view text;
+};
+
+/// Between numbers. A space stands for any blanks.
+constexpr std::string_view kSeparators = ";|\t, ";
+
+/// Even a number that cannot be read, such as "12%", so that its row is not taken for a header.
+bool LooksLikeNumber(std::string_view cell) {
+  // With the bytes of a euro sign, a pound sign, a typographic minus and a space that does not break.
+  const size_t first = cell.find_first_not_of("+-.,([{$'\" \xe2\x82\xac\xc2\xa3\x88\x92\xa0");
+  const std::string word = LowerCase(std::string(cell));
+  return (first != std::string_view::npos && std::isdigit(static_cast<unsigned char>(cell[first])) != 0) ||
+         ParseFloat(cell) || word == "true" || word == "false";
+}
+
+bool MarksMissingValue(std::string_view cell) {
+  constexpr auto kMarks =
+      std::to_array<std::string_view>({"na", "n/a", "<na>", "null", "none", "-", "?", "#n/a", "#div/0!",
+                                       "#value!", "#ref!", "#num!", "#name?", "#null!"});
+  return std::ranges::count(kMarks, LowerCase(std::string(cell))) > 0;
+}
+
+bool IsComment(std::string_view line) {
+  line = Trim(line);
+  return line.starts_with('#') && !MarksMissingValue(line.substr(0, line.find_first_of(kSeparators)));
+}
+
+/// Those that are neither empty nor comments.
+std::vector<Line> FilledLines(std::string_view text) {
+  std::vector<Line> lines;
+  for (size_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = TakeLine(text);
+    if (LowerCase(std::string(line)).find("%matrixmarket") != std::string::npos) {
+      FailInput("line {}: %%MatrixMarket must be the first thing in the file", number);
+    }
+    if (!IsEmptyRow(line) && !IsComment(line)) {
+      lines.push_back({number, line});
+    }
+  }
+  return lines;
+}
+
+/// A title may be written in any way, so the last row of numbers decides.
+std::string_view SampleRow(const std::vector<Line>& lines) {
+  const auto found = std::find_if(lines.rbegin(), lines.rend(), [](const Line& line) {
+    const std::string_view text = line.text.substr(line.text.find_first_not_of(kSeparators));
+    return LooksLikeNumber(text.substr(0, text.find_first_of(kSeparators)));
+  });
+  return found != lines.rend() ? found->text : lines.back().text;
+}
+
+Cells CellsOf(std::string_view line, char separator) {
+  Cells cells;
+  for (const std::string_view cell : SplitCells(line, separator)) {
+    cells.emplace_back(Trim(Unquoted(cell)));
+  }
+  while (!cells.empty() && cells.back().empty()) {
+    cells.pop_back();
+  }
+  return cells;
+}
+
+char SeparatorOf(std::string_view row) {
+  const auto splits = [&](char separator) { return SplitCells(row, separator).size() > 1; };
+  for (const char separator : {';', '|'}) {
+    if (splits(separator)) {
+      return separator;
+    }
+  }
+  // In "1,5 2,5" the commas lie inside the numbers, and in "1, 5" they do not.
+  const auto has_blank = [](std::string_view cell) { return cell.find_first_of(" \t") != std::string::npos; };
+  if (splits(',') && std::ranges::none_of(SplitCells(row, ','), has_blank)) {
+    return ',';
+  }
+  return Trim(row).find('\t') != std::string_view::npos ? '\t' : ' ';
+}
+
+size_t CountFilled(const Cells& cells) {
+  return cells.size() - static_cast<size_t>(std::ranges::count(cells, ""));
+}
+
+/// A row of the table's width with any number in it is data, however bad its other cells are.
+bool IsHeading(const Cells& cells, size_t width) {
+  if (std::ranges::none_of(cells, LooksLikeNumber)) {
+    return CountFilled(cells) > static_cast<size_t>(std::ranges::count_if(cells, MarksMissingValue));
+  }
+  const std::string& first = *std::ranges::find_if_not(cells, &std::string::empty);
+  return CountFilled(cells) != width && !LooksLikeNumber(first) && !MarksMissingValue(first);
+}
+
+/// pandas heads the columns that have no names with their numbers.
+bool CountsFromZero(std::span<const std::string> cells) {
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i] != std::to_string(i)) {
+      return false;
+    }
+  }
+  return !cells.empty();
+}
+
+/// pandas and R write the name of each row before it, and leave the cell above those names empty.
+bool HeadsRowNames(const Cells& heading, const Cells& row) {
+  return heading.size() == row.size() && row.size() > 1 && heading[0].empty() && !row[0].empty() &&
+         CountFilled(heading) == heading.size() - 1 &&
+         (CountsFromZero(std::span(heading).subspan(1)) || std::ranges::none_of(heading, LooksLikeNumber));
+}
+
+class TableReader {
+ public:
+  TableReader(const std::vector<Line>& lines, char separator)
+      : lines_(lines), separator_(separator), width_(CountFilled(CellsOf(SampleRow(lines), separator))) {}
+
+  NumberTable Read() {
+    SkipHeadings();
+    const Cells first = CellsAt(headings_);
+    const auto margin = static_cast<size_t>(
+        has_row_names_ ? 1 : std::ranges::find_if_not(first, &std::string::empty) - first.begin());
+    table_.separator = separator_;
+    table_.columns = first.size() - margin;
+    for (size_t row = headings_; row < lines_.size(); ++row) {
+      Within(fmt::format("line {}", lines_[row].number), [&] { AddRow(CellsAt(row), margin); });
+      table_.lines.push_back(lines_[row].number);
+    }
+    if (const size_t gaps = table_.lines.back() - table_.lines.front() + 1 - table_.lines.size(); gaps > 0) {
+      table_.notes.push_back(fmt::format("{} empty or comment line(s) between its rows were left out", gaps));
+    }
+    return std::move(table_);
+  }
+
+  /// Whether the line above the numbers has a name for each column.
+  bool HasNamedColumns(size_t columns) const {
+    return headings_ > 0 && CellsAt(headings_ - 1).size() == columns;
+  }
+
+ private:
+  Cells CellsAt(size_t row) const { return CellsOf(lines_[row].text, separator_); }
+
+  void SkipHeadings() {
+    while (headings_ < lines_.size() && !has_row_names_) {
+      const Cells cells = CellsAt(headings_);
+      has_row_names_ = headings_ + 1 < lines_.size() && HeadsRowNames(cells, CellsAt(headings_ + 1));
+      if (!has_row_names_ && !IsHeading(cells, width_)) {
+        break;
+      }
+      ++headings_;
+    }
+    if (headings_ == lines_.size()) {
+      FailInput("it has no row of numbers; line {} is {}", lines_[0].number, Excerpt(lines_[0].text));
+    }
+    if (headings_ > 0) {
+      table_.notes.push_back(fmt::format("all above line {}, from {}, was taken for a title or a header",
+                                         lines_[headings_].number, Excerpt(lines_[0].text)));
+    }
+    if (has_row_names_) {
+      table_.notes.emplace_back("its first column has no header, and was taken for the names of the rows");
+    }
+  }
+
+  void AddRow(Cells cells, size_t margin) {
+    if (cells.size() <= margin) {
+      FailInput("it has no values");
+    }
+    for (size_t column = has_row_names_ ? 1 : 0; column < cells.size(); ++column) {
+      if (column >= margin && cells[column].empty()) {
+        FailInput("column {} is empty", column + 1);
+      }
+      if (column < margin && !cells[column].empty()) {
+        FailInput("column {} has a value, but is empty in line {}", column + 1, lines_[headings_].number);
+      }
+      if (column >= margin && !LooksLikeNumber(cells[column])) {
+        FailInput("{} is not a number", Excerpt(cells[column]));
+      }
+    }
+    if (cells.size() - margin != table_.columns) {
+      FailInput("it has {} value(s), but line {} has {}", cells.size() - margin, lines_[headings_].number,
+                table_.columns);
+    }
+    std::ranges::move(std::span(cells).subspan(margin), std::back_inserter(table_.cells));
+  }
+
+  const std::vector<Line>& lines_;
+  char separator_;
+  size_t width_;
+  size_t headings_ = 0;
+  bool has_row_names_ = false;
+  NumberTable table_;
+};
+
+/// The text as one number to a line, if each can be one with a decimal comma.
+std::optional<NumberTable> AsOneColumn(const std::vector<Line>& lines) {
+  const auto is_number = [](std::string cell) {
+    const bool has_point = cell.find('.') != std::string::npos;
+    std::ranges::replace(cell, ',', '.');
+    return !has_point && !cell.starts_with('.') && !cell.ends_with('.') && ParseFloat(cell);
+  };
+  if (!is_number(std::string(Trim(lines.back().text)))) {
+    return std::nullopt;
+  }
+  try {
+    NumberTable table = TableReader(lines, ';').Read();
+    table.doubt = fmt::format("the comma in line {} is a decimal comma", lines.back().number);
+    return table.columns == 1 && std::ranges::all_of(table.cells, is_number) ? std::optional(std::move(table))
+                                                                             : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+NumberTable WithoutFirstRow(NumberTable table) {
+  table.doubt = fmt::format("line {} is a header that numbers the columns", table.lines[0]);
+  table.cells.erase(table.cells.begin(), table.cells.begin() + static_cast<std::ptrdiff_t>(table.columns));
+  table.lines.erase(table.lines.begin());
+  return table;
+}
+
+}  // namespace
+
+std::vector<NumberTable> ReadNumberTables(std::string_view text, bool may_have_fractions) {
+  const std::vector<Line> lines = FilledLines(text);
+  if (lines.empty()) {
+    FailInput("it is empty");
+  }
+  const char separator = SeparatorOf(SampleRow(lines));
+  std::optional<NumberTable> column =
+      separator == ',' && may_have_fractions ? AsOneColumn(lines) : std::nullopt;
+  TableReader reader(lines, separator);
+  std::vector<NumberTable> tables;
+  try {
+    tables.push_back(reader.Read());
+  } catch (const Error&) {
+    // In such a column, whole numbers have no comma.
+    if (!column || reader.HasNamedColumns(2)) {
+      throw;
+    }
+    return {*column};
+  }
+  const size_t columns = tables[0].columns;
+  if (reader.HasNamedColumns(columns)) {
+    return tables;
+  }
+  if (column) {
+    tables.push_back(std::move(*column));
+  }
+  // A lone 0 is far more often a value.
+  if (columns > 1 && tables[0].lines.size() > 1 &&
+      CountsFromZero(std::span(tables[0].cells).first(columns))) {
+    tables.push_back(WithoutFirstRow(tables[0]));
+  }
+  return tables;
+}
+
+}  // namespace plait::runner
