@@ -20,12 +20,15 @@ void Mark(Marks& used, const std::vector<ValueId>& ids) {
 Marks RemoveDeadNodes(Graph& graph);
 
 void TrimControlFlow(GraphNode& node, const Marks& used) {
-  for (size_t output = node.outputs.size(); !node.IsLoop() && output-- > 0;) {
-    if (!used[node.outputs[output]]) {
-      const auto at = static_cast<ptrdiff_t>(output);
-      node.outputs.erase(node.outputs.begin() + at);
-      std::ranges::for_each(node.bodies, [&](Graph& body) { body.outputs.erase(body.outputs.begin() + at); });
+  if (!node.IsLoop()) {
+    for (size_t output = 0; output < node.outputs.size(); ++output) {
+      if (!used[node.outputs[output]]) {
+        node.outputs[output] = kNoValue;
+        std::ranges::for_each(node.bodies, [&](Graph& body) { body.outputs[output] = kNoValue; });
+      }
     }
+    std::erase(node.outputs, kNoValue);
+    std::ranges::for_each(node.bodies, [](Graph& body) { std::erase(body.outputs, kNoValue); });
   }
   Marks input_used(node.inputs.size() - 1);
   for (Graph& body : node.bodies) {

@@ -31,13 +31,14 @@ class LiveBytes {
       : graph_(graph),
         owner_(graph.values.size()),
         bytes_(graph.values.size()),
-        readers_(graph.values.size()) {
+        readers_(graph.values.size()),
+        growth_(graph.nodes.size()) {
     std::iota(owner_.begin(), owner_.end(), 0);
     for (const GraphNode& node : graph.nodes) {
       std::set<ValueId>& read = reads_.emplace_back();
       for (const ValueId input : node.inputs) {
         if (input != kNoValue && read.insert(owner_[input]).second) {
-          ++readers_[owner_[input]];
+          readers_[owner_[input]].Add(reads_.size() - 1);
         }
       }
       for (const ValueId output : node.outputs) {
@@ -49,30 +50,52 @@ class LiveBytes {
       }
     }
     for (const ValueId output : graph.outputs) {
-      ++readers_[owner_[output]];
+      readers_[owner_[output]].Add(graph.nodes.size());
+    }
+    for (size_t node = 0; node < graph.nodes.size(); ++node) {
+      growth_[node] = Written(node);
+    }
+    for (ValueId value = 0; value < std::ssize(readers_); ++value) {
+      CreditLastReader(value);
     }
   }
 
   /// How many more bytes are live after the node than before.
-  double Growth(size_t node) const {
-    double growth = Written(node);
-    for (const ValueId value : reads_[node]) {
-      growth -= readers_[value] == 1 ? bytes_[value] : 0;
-    }
-    return growth;
-  }
+  double Growth(size_t node) const { return growth_[node]; }
 
   void Run(size_t node) {
     peak_ = std::max(peak_, live_ + Written(node));
     live_ += Growth(node);
     for (const ValueId value : reads_[node]) {
-      --readers_[value];
+      readers_[value].Remove(node);
+      CreditLastReader(value);
     }
   }
 
   double Peak() const { return peak_; }
 
  private:
+  /// The nodes that have yet to read a value. The graph's outputs count as a node after the last.
+  struct Readers {
+    size_t count = 0;
+    size_t sum = 0;  ///< Which names the reader when only one is left.
+
+    void Add(size_t node) {
+      ++count;
+      sum += node;
+    }
+    void Remove(size_t node) {
+      --count;
+      sum -= node;
+    }
+  };
+
+  void CreditLastReader(ValueId value) {
+    if (const Readers& left = readers_[value]; left.count == 1 && left.sum < growth_.size()) {
+      growth_[left.sum] -= bytes_[value];
+    }
+  }
+
   double Written(size_t node) const {
     double bytes = 0;
     for (const ValueId output : graph_.nodes[node].outputs) {
@@ -84,7 +107,8 @@ class LiveBytes {
   const Graph& graph_;
   std::vector<ValueId> owner_;
   std::vector<double> bytes_;
-  std::vector<int64_t> readers_;
+  std::vector<Readers> readers_;
+  std::vector<double> growth_;
   std::vector<std::set<ValueId>> reads_;
   double live_ = 0;
   double peak_ = 0;

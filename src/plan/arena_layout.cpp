@@ -41,13 +41,14 @@ BlockId ArenaLayout::Add(Block block, uint64_t origin, bool is_fixed) {
 void ArenaLayout::Use(BlockId block) {
   if (block != kNoBlock) {
     lives_[block].last = now_;
+    uses_.push_back({block, now_});
   }
 }
 
 void ArenaLayout::CloseLoop(int64_t start) {
-  for (Life& life : lives_) {
-    if (life.first < start && life.last >= start) {
-      life.last = now_;
+  for (auto use = uses_.rbegin(); use != uses_.rend() && use->moment >= start; ++use) {
+    if (use->block < std::ssize(lives_) && lives_[use->block].first < start) {
+      lives_[use->block].last = now_;
     }
   }
 }
@@ -56,7 +57,9 @@ void ArenaLayout::Truncate(size_t count) {
   segment_.blocks.resize(count);
   segment_.origins.resize(count);
   lives_.resize(count);
-  std::erase_if(pairs_, [&](const InPlacePair& pair) { return static_cast<size_t>(pair.output) >= count; });
+  while (!pairs_.empty() && static_cast<size_t>(pairs_.back().output) >= count) {
+    pairs_.pop_back();
+  }
 }
 
 void ArenaLayout::MergeInPlacePairs() {
@@ -108,35 +111,32 @@ ArenaSize ArenaLayout::PlaceBlocks(SpaceId space, size_t alignment, const Segmen
           std::ranges::count(segment_.blocks, space, &Block::space) != 0};
 }
 
-bool ArenaLayout::CanTakeOver(BlockId output, BlockId input) const {
-  const Block& written = segment_.blocks[output];
-  const Block& read = segment_.blocks[input];
-  const int64_t moment = lives_[output].first;
-  const auto is_in_place = [&](const InPlacePair& pair) {
-    return pair.input == input && lives_[pair.output].root == output && pair.moment == moment;
-  };
-  return written.space == read.space && written.bytes == read.bytes &&
-         (lives_[input].last < moment ||
-          (lives_[input].last == moment && std::ranges::any_of(pairs_, is_in_place)));
-}
-
-void ArenaLayout::FindDonations() {
+void ArenaLayout::NoteLivesOfPorts() {
   const std::vector<Block>& blocks = segment_.blocks;
-  for (BlockId output = 0; output < std::ssize(blocks); ++output) {
-    if (blocks[output].kind != Block::Kind::kOutput || lives_[output].root != output) {
-      continue;
-    }
-    for (BlockId input = 0; input < std::ssize(segment_.entry.blocks); ++input) {
-      if (blocks[input].kind == Block::Kind::kInput && CanTakeOver(output, input)) {
-        segment_.donations.push_back({blocks[input].position, blocks[output].position});
-      }
+  for (BlockId id = 0; id < std::ssize(blocks); ++id) {
+    const size_t port = blocks[id].position;
+    if (blocks[id].kind == Block::Kind::kOutput && lives_[id].root == id) {
+      segment_.outputs[port].first_write = lives_[id].first;
+    } else if (blocks[id].kind == Block::Kind::kInput) {
+      segment_.last_reads.resize(std::max(segment_.last_reads.size(), port + 1), -1);
+      segment_.last_reads[port] = lives_[id].last;
     }
   }
+  for (const InPlacePair& pair : pairs_) {
+    const BlockId root = lives_[pair.output].root;
+    if (blocks[pair.input].kind == Block::Kind::kInput && blocks[root].kind == Block::Kind::kOutput &&
+        lives_[root].first == pair.moment && lives_[pair.input].last == pair.moment) {
+      segment_.overwrites.push_back({blocks[pair.input].position, blocks[root].position});
+    }
+  }
+  std::ranges::sort(segment_.overwrites);
 }
 
 void ArenaLayout::Finish(std::span<const Space> spaces, const Segment* guide) {
   MergeInPlacePairs();
-  FindDonations();
+  if (!segment_.outputs.empty()) {
+    NoteLivesOfPorts();
+  }
   for (SpaceId space = 0; space < spaces.size(); ++space) {
     segment_.arenas.push_back(PlaceBlocks(space, spaces[space].alignment, guide));
   }

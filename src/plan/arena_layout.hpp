@@ -43,15 +43,19 @@ class ArenaLayout {
     BlockId input;
     int64_t moment;
   };
+  struct PastUse {
+    BlockId block;
+    int64_t moment;
+  };
 
   void MergeInPlacePairs();
-  bool CanTakeOver(BlockId output, BlockId input) const;
-  void FindDonations();
+  void NoteLivesOfPorts();
   ArenaSize PlaceBlocks(SpaceId space, size_t alignment, const Segment* guide);
 
   Segment& segment_;
   std::vector<Life> lives_;
   std::vector<InPlacePair> pairs_;
+  std::vector<PastUse> uses_;  ///< In the order of time, and with those of forgotten blocks.
   int64_t now_ = 0;
 };
 

@@ -1,11 +1,14 @@
 #include "plan/memory_planner.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <queue>
 
 #include <plait/memory.hpp>
 
 #include "core/arithmetic.hpp"
+#include "plan/crowded_planner.hpp"
 
 namespace plait {
 namespace {
@@ -14,15 +17,14 @@ enum class Fit { kTightest, kLowest };
 
 constexpr size_t kUnplaced = SIZE_MAX;
 
-size_t PaddedBytes(const BufferRequest& request) {
-  return RoundUp(request.bytes, kMemoryAlignment);
-}
-
-/// The indices of the requests, in the order in which they begin.
-std::vector<size_t> ByFirstUse(std::span<const BufferRequest> requests) {
+/// The indices of the fixed buffers, and then of the others in the order that `before` gives.
+template <class Before>
+std::vector<size_t> FixedFirst(std::span<const BufferRequest> requests, Before before) {
   std::vector<size_t> order(requests.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](size_t index) { return requests[index].first; });
+  std::ranges::stable_sort(order, before);
+  std::stable_partition(order.begin(), order.end(),
+                        [&](size_t index) { return requests[index].fixed_offset.has_value(); });
   return order;
 }
 
@@ -75,14 +77,7 @@ class Placer {
     plan_.offsets.resize(requests.size(), kUnplaced);
   }
 
-  /// Places the fixed buffers, and then the others in the order that `before` gives.
-  template <class Before>
-  MemoryPlan PlaceAll(Fit fit, Before before) {
-    std::vector<size_t> order(requests_.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, before);
-    std::stable_partition(order.begin(), order.end(),
-                          [&](size_t index) { return requests_[index].fixed_offset.has_value(); });
+  MemoryPlan PlaceAll(Fit fit, std::span<const size_t> order) {
     for (const size_t index : order) {
       const BufferRequest& request = requests_[index];
       Place(index, request.fixed_offset ? *request.fixed_offset : FindGap(request, fit));
@@ -125,13 +120,30 @@ class Placer {
 
 }  // namespace
 
+size_t PaddedBytes(const BufferRequest& request) {
+  return RoundUp(request.bytes, kMemoryAlignment);
+}
+
+std::vector<size_t> ByFirstUse(std::span<const BufferRequest> requests) {
+  std::vector<size_t> order(requests.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t index) { return requests[index].first; });
+  return order;
+}
+
 MemoryPlan PlanMemory(std::span<const BufferRequest> requests) {
-  return Placer(requests).PlaceAll(Fit::kTightest,
-                                   [&](size_t a, size_t b) { return requests[a].bytes > requests[b].bytes; });
+  if (IsCrowded(requests)) {
+    return PlanInTimeOrder(requests);
+  }
+  const auto is_larger = [&](size_t a, size_t b) { return requests[a].bytes > requests[b].bytes; };
+  return Placer(requests).PlaceAll(Fit::kTightest, FixedFirst(requests, is_larger));
 }
 
 MemoryPlan PlanMemoryLike(std::span<const BufferRequest> requests, std::span<const size_t> guide) {
-  return Placer(requests).PlaceAll(Fit::kLowest, [&](size_t a, size_t b) { return guide[a] < guide[b]; });
+  const std::vector<size_t> order =
+      FixedFirst(requests, [&](size_t a, size_t b) { return guide[a] < guide[b]; });
+  return IsCrowded(requests) ? PlanByStacking(requests, order)
+                             : Placer(requests).PlaceAll(Fit::kLowest, order);
 }
 
 size_t PeakLiveBytes(std::span<const BufferRequest> requests) {
@@ -155,16 +167,26 @@ size_t PeakLiveBytes(std::span<const BufferRequest> requests) {
 std::optional<std::pair<size_t, size_t>> FindOverlap(std::span<const BufferRequest> requests,
                                                      const MemoryPlan& plan) {
   const auto end_of = [&](size_t index) { return plan.offsets[index] + requests[index].bytes; };
-  const std::vector<size_t> order = ByFirstUse(requests);
-  for (auto a = order.begin(); a != order.end(); ++a) {
-    if (end_of(*a) > plan.bytes) {
-      return std::pair(*a, *a);
+  const auto ends_later = [&](size_t a, size_t b) { return requests[a].last > requests[b].last; };
+  std::priority_queue<size_t, std::vector<size_t>, decltype(ends_later)> live(ends_later);
+  // The live buffers are apart so far, so a new one can meet none unless it meets the first to end above it.
+  std::map<size_t, size_t> by_end;
+  for (const size_t index : ByFirstUse(requests)) {
+    if (end_of(index) > plan.bytes) {
+      return std::pair(index, index);
     }
-    for (auto b = a + 1; b != order.end() && requests[*b].first <= requests[*a].last; ++b) {
-      if (std::max(plan.offsets[*a], plan.offsets[*b]) < std::min(end_of(*a), end_of(*b))) {
-        return std::pair(*a, *b);
-      }
+    if (requests[index].bytes == 0) {
+      continue;
     }
+    for (; !live.empty() && requests[live.top()].last < requests[index].first; live.pop()) {
+      by_end.erase(end_of(live.top()));
+    }
+    const auto above = by_end.upper_bound(plan.offsets[index]);
+    if (above != by_end.end() && plan.offsets[above->second] < end_of(index)) {
+      return std::pair(above->second, index);
+    }
+    by_end.emplace_hint(above, end_of(index), index);
+    live.push(index);
   }
   return std::nullopt;
 }

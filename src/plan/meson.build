@@ -1,5 +1,6 @@
 library_sources += files(
   'arena_layout.cpp',
+  'crowded_planner.cpp',
   'memory_planner.cpp',
   'node_planner.cpp',
   'planner.cpp',

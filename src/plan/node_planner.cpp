@@ -79,7 +79,7 @@ void NodePlanner::Plan(const Instruction& instruction) {
     Rethrow(error, Describe(instruction.name, *instruction.op, TypesOf(inputs)));
   }
   for (size_t output = 0; output < outputs.size(); ++output) {
-    slots_[instruction.outputs[output]] = outputs[output];
+    slots_.Set(instruction.outputs[output], outputs[output]);
   }
 }
 

@@ -11,7 +11,7 @@ namespace plait {
 class NodePlanner {
  public:
   /// `slots` has the tensor of each slot that is no constant, as far as the run has come.
-  NodePlanner(const Program& program, SegmentWriter& writer, TensorList& slots)
+  NodePlanner(const Program& program, SegmentWriter& writer, SlotTable& slots)
       : program_(program), writer_(writer), slots_(slots) {}
 
   const PlacedTensor* TensorOf(SlotId slot) const;
@@ -31,7 +31,7 @@ class NodePlanner {
 
   const Program& program_;
   SegmentWriter& writer_;
-  TensorList& slots_;
+  SlotTable& slots_;
   SymbolTable symbols_;
   std::vector<ValueType> types_;  ///< Of the current instruction's inputs.
 };

@@ -53,7 +53,7 @@ class Planner {
 
   void Assign(const std::vector<SlotId>& slots, const TensorList& tensors) {
     for (size_t i = 0; i < slots.size(); ++i) {
-      slots_[slots[i]] = tensors[i];
+      slots_.Set(slots[i], tensors[i]);
     }
   }
 
@@ -149,7 +149,7 @@ class Planner {
     const size_t end = is_if ? program_.instructions[control.target - 1].target : control.target;
     for (size_t inner = index; inner < end; ++inner) {
       for (const SlotId slot : program_.instructions[inner].outputs) {
-        slots_[slot] = nullptr;
+        slots_.Set(slot, nullptr);
       }
     }
   }
@@ -184,8 +184,11 @@ class Planner {
     if (!std::ranges::equal(from, to, {}, &PlacedTensor::shape, &PlacedTensor::shape)) {
       return false;
     }
+    std::vector<BlockId> written(to.size());
+    std::ranges::transform(to, written.begin(), &PlacedTensor::block);
+    std::ranges::sort(written);
     for (size_t i = 0; i < from.size(); ++i) {
-      if (from[i] != to[i] && std::ranges::count(to, from[i]->block, &PlacedTensor::block) != 0) {
+      if (from[i] != to[i] && std::ranges::binary_search(written, from[i]->block)) {
         const PlacedTensor* saved = NewLike({from[i]}).front();
         writer_.Copy(std::exchange(from[i], saved), saved);
       }
@@ -331,12 +334,11 @@ class Planner {
     writer_.BeginInstruction(at_);
     const auto at = static_cast<int64_t>(at_);
     std::vector<std::pair<SlotId, const PlacedTensor*>> live;
-    for (SlotId slot = 0; slot < std::ssize(slots_); ++slot) {
-      if (slots_[slot] != nullptr && program_.slots[slot].defined_at < at &&
-          program_.slots[slot].last_use >= at) {
-        live.emplace_back(slot, slots_[slot]);
+    slots_.ForEach([&](SlotId slot, const PlacedTensor* tensor) {
+      if (program_.slots[slot].defined_at < at && program_.slots[slot].last_use >= at) {
+        live.emplace_back(slot, tensor);
       }
-    }
+    });
     writer_.Suspend(at_, live, probed_);
     segment_.waits_for = program_.instructions[at_].label;
   }
@@ -344,7 +346,7 @@ class Planner {
   const Program& program_;
   Segment& segment_;
   SegmentWriter writer_;
-  TensorList slots_;
+  SlotTable slots_;
   NodePlanner nodes_;
   size_t at_;
   std::vector<SlotId> probed_;

@@ -1,6 +1,7 @@
 #include "plan/segment.hpp"
 
 #include <algorithm>
+#include <functional>
 
 namespace plait {
 namespace {
@@ -32,6 +33,23 @@ bool LiveValue::operator==(const LiveValue& other) const {
          a.may_have_gaps == b.may_have_gaps;
 }
 
+Call* Segment::CallOf(size_t workload) {
+  // Calls are in the order of their workloads, but for the copies, which a Yield makes for an earlier one.
+  auto begin = calls.begin();
+  for (auto end = calls.end(); begin != end;) {
+    const auto middle = begin + (end - begin) / 2;
+    const auto own = std::find_if_not(middle, end, std::mem_fn(&Call::is_copy));
+    if (own == end || own->workload_index > workload) {
+      end = middle;
+    } else if (own->workload_index < workload) {
+      begin = own + 1;
+    } else {
+      return &*own;
+    }
+  }
+  return nullptr;
+}
+
 std::optional<SpaceId> Segment::OnlyDevice() const {
   const SpaceId device = outputs.empty() ? kHostSpace : outputs.front().space;
   bool is_only = device != kHostSpace &&
@@ -42,11 +60,16 @@ std::optional<SpaceId> Segment::OnlyDevice() const {
   return is_only ? std::optional(device) : std::nullopt;
 }
 
+bool Segment::IsDeadInTime(size_t input, size_t output) const {
+  return input >= last_reads.size() || last_reads[input] < outputs[output].first_write ||
+         std::ranges::binary_search(overwrites, Overwrite{input, output});
+}
+
 size_t Segment::Bytes() const {
-  size_t bytes = sizeof(Segment) + BytesOf(entry) + BytesOf(exit) + BytesOf(outputs) + BytesOf(donations) +
-                 BytesOf(lifetimes) + BytesOf(arenas) + BytesOf(blocks) + BytesOf(origins) +
-                 tensors.size() * sizeof(PlacedTensor) + BytesOf(callers_tensors) + BytesOf(launches) +
-                 BytesOf(steps) + BytesOf(errors);
+  size_t bytes = sizeof(Segment) + BytesOf(entry) + BytesOf(exit) + BytesOf(outputs) + BytesOf(overwrites) +
+                 BytesOf(last_reads) + BytesOf(lifetimes) + BytesOf(arenas) + BytesOf(blocks) +
+                 BytesOf(origins) + tensors.size() * sizeof(PlacedTensor) + BytesOf(callers_tensors) +
+                 BytesOf(launches) + BytesOf(steps) + BytesOf(errors);
   for (const Call& call : calls) {
     bytes += sizeof(Call) + call.tensors.inputs.size_bytes() + call.tensors.outputs.size_bytes() +
              call.execution.second.state_bytes;

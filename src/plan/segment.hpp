@@ -46,7 +46,7 @@ inline constexpr SpaceId kAnySpace = UINT32_MAX;
 struct Frontier {
   size_t instruction = 0;
   std::vector<Block> blocks;
-  std::vector<LiveValue> values;
+  std::vector<LiveValue> values;       ///< In the order of their slots.
   std::vector<SpaceId> output_spaces;  ///< Where each output of the network goes.
 
   bool operator==(const Frontier&) const = default;
@@ -90,13 +90,15 @@ struct ArenaSize {
 struct PlannedOutput {
   Shape shape;
   SpaceId space = kHostSpace;
+  int64_t first_write = 0;  ///< The moment at which its memory is first written.
 };
 
-/// An input that is read for the last time before an output of its size is written, or as that is written in
-/// place. So the two may be the same memory.
-struct Donation {
+/// An input that is read for the last time as an output's memory is first written, and that in place.
+struct Overwrite {
   size_t input = 0;
   size_t output = 0;
+
+  auto operator<=>(const Overwrite&) const = default;
 };
 
 /// When a block of an arena is in use; see PlannedBlock.
@@ -120,7 +122,9 @@ struct Segment {
   Frontier exit;                       ///< Unless it is the last. The probes fill in its known blocks.
   std::string_view waits_for;          ///< The node that ends it; empty if it is the last.
   std::vector<PlannedOutput> outputs;  ///< If it is the last.
-  std::vector<Donation> donations;     ///< Likewise.
+  std::vector<Overwrite> overwrites;   ///< Likewise, and sorted.
+  /// Likewise, the moment at which each input is last read. It is -1, or left out, if that was earlier.
+  std::vector<int64_t> last_reads;
 
   std::vector<ArenaSize> arenas;  ///< One for each space.
   std::vector<Block> blocks;
@@ -136,8 +140,12 @@ struct Segment {
   std::vector<Error> errors;  ///< Of branches that cannot run with these shapes.
 
   bool IsLast() const { return waits_for.empty(); }
+  /// The workload's own call, or null if the segment has none.
+  Call* CallOf(size_t workload);
   /// The device that has all its outputs, if it uses no other.
   std::optional<SpaceId> OnlyDevice() const;
+  /// For the last: whether the input is dead in time for an output of its size to be the same memory.
+  bool IsDeadInTime(size_t input, size_t output) const;
   /// The heap memory that it holds, without the allocator's own overhead.
   size_t Bytes() const;
 };

@@ -28,7 +28,7 @@ void SegmentWriter::BeginInstruction(size_t index) {
   role_ = kFirstCopyRole;
 }
 
-void SegmentWriter::Enter(TensorList& slots) {
+void SegmentWriter::Enter(SlotTable& slots) {
   for (const Block& block : segment_.entry.blocks) {
     layout_.Add(block, kOriginOfEntry, true);
   }
@@ -37,7 +37,7 @@ void SegmentWriter::Enter(TensorList& slots) {
     if (tensor.block != kNoBlock && segment_.blocks[tensor.block].kind == Block::Kind::kKnown) {
       tensor.data = segment_.blocks[tensor.block].contents.data() + tensor.offset;
     }
-    slots[value.slot] = Store(tensor);
+    slots.Set(value.slot, Store(tensor));
   }
 }
 

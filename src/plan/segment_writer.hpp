@@ -8,6 +8,7 @@
 
 #include "plan/arena_layout.hpp"
 #include "plan/segment.hpp"
+#include "plan/slot_table.hpp"
 
 namespace plait {
 
@@ -22,7 +23,7 @@ class SegmentWriter {
   void BeginInstruction(size_t index);
 
   /// Takes over the values of the segment's entry, and sets their slots.
-  void Enter(TensorList& slots);
+  void Enter(SlotTable& slots);
 
   /// Whether its elements can be read now.
   bool IsKnown(const PlacedTensor& tensor) const;

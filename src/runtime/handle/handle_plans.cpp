@@ -31,8 +31,9 @@ Forecast WorkingMemHandle::ForecastOf(const Segment& segment) const {
   for (size_t index = forecast.shapes.size(); index < network_->info.outputs.size(); ++index) {
     // An output that is ready when the segment ends has its last shape, unless a Loop still carries it.
     const SlotId slot = network_->program.outputs[index];
-    const auto ready = std::ranges::find(live, slot, &LiveValue::slot);
-    const bool is_final = ready != live.end() && !network_->program.slots[slot].is_carried;
+    const auto ready = std::ranges::lower_bound(live, slot, {}, &LiveValue::slot);
+    const bool is_final =
+        ready != live.end() && ready->slot == slot && !network_->program.slots[slot].is_carried;
     forecast.shapes.push_back(is_final ? ready->tensor.shape
                                        : network_->info.outputs[index].type.StaticShape());
   }
@@ -95,11 +96,9 @@ Call& WorkingMemHandle::CallAt(size_t index) {
   // A workload inside a Loop is described as in its last round.
   std::ranges::reverse(latest);
   for (CachedSegment* cached : latest) {
-    for (Call& call : cached->segment->calls) {
-      if (call.workload_index == index && !call.is_copy) {
-        Bind(*cached);
-        return call;
-      }
+    if (Call* call = cached->segment->CallOf(index)) {
+      Bind(*cached);
+      return *call;
     }
   }
   Call& unreached = unreached_[index];
@@ -148,6 +147,12 @@ std::vector<PlannedBlock> WorkingMemHandle::GetMemoryPlan() {
     for (const CachedSegment* cached : LatestPlan()) {
       const Segment& segment = *cached->segment;
       size_t end = start;
+      std::vector<bool> is_scratch(segment.blocks.size());
+      for (const Call& call : segment.calls) {
+        if (call.scratch != kNoBlock) {
+          is_scratch[call.scratch] = true;
+        }
+      }
       for (const Lifetime& life : segment.lifetimes) {
         const Block& block = segment.blocks[life.block];
         const uint64_t origin = segment.origins[life.block];
@@ -160,7 +165,7 @@ std::vector<PlannedBlock> WorkingMemHandle::GetMemoryPlan() {
                           .workload = at < program.instructions.size()
                                           ? program.instructions[at].workload_index
                                           : program.workload_count,
-                          .is_scratch = std::ranges::count(segment.calls, life.block, &Call::scratch) != 0});
+                          .is_scratch = is_scratch[life.block]});
         end = std::max(end, blocks.back().last + 1);
       }
       start = end;
