@@ -48,18 +48,30 @@ class GraphBuilder::Impl {
   Value AddState(Port port) {
     const ValueId id = scopes_.front().graph.AddValue({.type = port.initial.value().type});
     states_.push_back({std::move(port), id, id});
+    state_places_.insert_or_assign(states_.back().port.name, states_.size() - 1);
     return {scopes_.front().id, id};
   }
 
   OwnState* FindState(std::string_view name) {
-    const auto found =
-        std::ranges::find_if(states_, [&](const OwnState& state) { return state.port.name == name; });
-    return found != states_.end() ? &*found : nullptr;
+    // A failed Inline() takes its states back, but not their places.
+    const auto found = state_places_.find(name);
+    const bool is_there = found != state_places_.end() && found->second < states_.size() &&
+                          states_[found->second].port.name == name;
+    return is_there ? &states_[found->second] : nullptr;
+  }
+
+  void AddInput(Port port) {
+    model_.inputs.push_back(std::move(port));
+    input_places_.try_emplace(model_.inputs.back().name, model_.inputs.size() - 1);
+  }
+
+  void AddOutput(Port port) {
+    model_.outputs.push_back(std::move(port));
+    output_places_.try_emplace(model_.outputs.back().name, model_.outputs.size() - 1);
   }
 
   bool HasPort(std::string_view name) {
-    return FindState(name) != nullptr || std::ranges::count(model_.inputs, name, &Port::name) != 0 ||
-           std::ranges::count(model_.outputs, name, &Port::name) != 0;
+    return FindState(name) != nullptr || input_places_.contains(name) || output_places_.contains(name);
   }
 
   /// An output goes before an input of the same name.
@@ -68,11 +80,11 @@ class GraphBuilder::Impl {
       return {&state->port, state->input};
     }
     const Graph& graph = scopes_.front().graph;
-    for (const auto& [ports, ids] :
-         {std::pair(&model_.outputs, &graph.outputs), std::pair(&model_.inputs, &graph.inputs)}) {
-      if (const auto found = std::ranges::find(*ports, name, &Port::name); found != ports->end()) {
-        return {&*found, (*ids)[found - ports->begin()]};
-      }
+    if (const auto found = output_places_.find(name); found != output_places_.end()) {
+      return {&model_.outputs[found->second], graph.outputs[found->second]};
+    }
+    if (const auto found = input_places_.find(name); found != input_places_.end()) {
+      return {&model_.inputs[found->second], graph.inputs[found->second]};
     }
     Fail(ErrorCode::kInvalidArgument, "there is no input, output or state named {}", Quote(name));
   }
@@ -149,6 +161,7 @@ class GraphBuilder::Impl {
     model_ = ModelData{.name = model_.name, .limits = model_.limits};
     nodes_tried_ = 0;
     states_.clear();
+    input_places_ = output_places_ = state_places_ = {};
     scopes_.front() = Scope{.id = next_id_++};
   }
 
@@ -184,6 +197,7 @@ class GraphBuilder::Impl {
 
   ModelData model_;
   std::vector<OwnState> states_;
+  std::map<std::string, size_t, std::less<>> input_places_, output_places_, state_places_;
   std::deque<Scope> scopes_;
   // Those that were dropped count too: an importer may try the body of each Loop twice, however deep it lies.
   size_t nodes_tried_ = 0;
@@ -207,14 +221,14 @@ Value GraphBuilder::Input(std::string name, const ValueType& type, PortRole role
   }
   Graph& graph = impl_->Current();
   graph.inputs.push_back(graph.AddValue(std::move(value)));
-  impl_->Data().inputs.push_back({std::move(name), role});
+  impl_->AddInput({std::move(name), role});
   return impl_->Handle(graph.inputs.back());
 }
 
 void GraphBuilder::Output(std::string name, Value value, PortRole role) {
   impl_->RequireOutermost("Output");
   impl_->Current().outputs.push_back(impl_->Resolve(value));
-  impl_->Data().outputs.push_back({std::move(name), role});
+  impl_->AddOutput({std::move(name), role});
 }
 
 void GraphBuilder::SetQuantization(std::string_view port, Quantization quantization) {

@@ -1,6 +1,7 @@
 #include "runtime/signature.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/element.hpp"
 
@@ -23,6 +24,21 @@ size_t FindPort(const std::vector<TensorInfo>& ports, std::string_view name, siz
     Refuse("there is no {} named {}; the {}s are {}", kind, Quote(name), kind, NamesOf(ports));
   }
   return static_cast<size_t>(found - ports.begin());
+}
+
+PortIndex::PortIndex(const std::vector<TensorInfo>& ports, std::string_view kind)
+    : ports_(ports), kind_(kind), by_name_(ports.size()) {
+  std::iota(by_name_.begin(), by_name_.end(), 0);
+  std::ranges::sort(by_name_, {}, [&](size_t port) { return std::string_view(ports[port].name); });
+}
+
+size_t PortIndex::Find(std::string_view name, size_t position) const {
+  if (!name.empty() && (position >= ports_.size() || name != ports_[position].name)) {
+    const auto found = std::ranges::lower_bound(
+        by_name_, name, {}, [&](size_t port) { return std::string_view(ports_[port].name); });
+    position = found != by_name_.end() ? *found : position;
+  }
+  return FindPort(ports_, name, position, kind_);
 }
 
 void CheckInput(const TensorInfo& port, DataType type, const Shape& shape) {

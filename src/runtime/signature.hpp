@@ -22,6 +22,19 @@ std::string NamesOf(const std::vector<TensorInfo>& ports);
 size_t FindPort(const std::vector<TensorInfo>& ports, std::string_view name, size_t position,
                 std::string_view kind);
 
+/// FindPort() for many names, without a search through all the ports for each.
+class PortIndex {
+ public:
+  PortIndex(const std::vector<TensorInfo>& ports, std::string_view kind);
+
+  size_t Find(std::string_view name, size_t position) const;
+
+ private:
+  const std::vector<TensorInfo>& ports_;
+  std::string_view kind_;
+  std::vector<size_t> by_name_;
+};
+
 /// Throws unless the input takes such a tensor.
 void CheckInput(const TensorInfo& port, DataType type, const Shape& shape);
 

@@ -40,7 +40,7 @@ void RunArguments::Ports::Match(std::span<Item> items, std::vector<Item*>& match
       Refuse("there is no {} at position {}: {} of the {} are bound to the handle's state", kind, position,
              all.size() - open.size(), all.size());
     }
-    const size_t port = FindPort(all, name, position < open.size() ? open[position] : position, kind);
+    const size_t port = index.Find(name, position < open.size() ? open[position] : position);
     if (!may_name_bound && !IsOpen(port)) {
       Refuse("{} {} is bound to the handle's state", kind, Quote(name));
     }
@@ -75,7 +75,8 @@ RunArguments::RunArguments(const NetworkInfo& info, const Program& program)
       views_(info.inputs.size()),
       buffers_(info.outputs.size()),
       input_addresses_(program.inputs.size()),
-      output_addresses_(program.outputs.size()) {
+      output_addresses_(program.outputs.size()),
+      extents_(info.inputs.size() + info.outputs.size()) {
   SetBound({}, {});
 }
 
@@ -205,17 +206,41 @@ void RunArguments::SetOutputShapes(std::span<const PlannedOutput> planned) {
       Refuse("output {} is {}{}, which takes {} bytes, but its buffer has {}", Quote(name),
              ToString(buffer.type), ToString(buffer.shape), bytes, buffer.byte_size);
     }
-    for (const size_t input : inputs_.open) {
-      if (Overlap(buffer.data, bytes, views_[input]->data, views_[input]->byte_size)) {
-        Refuse("the buffer of output {} overlaps input {}", Quote(name), Quote(inputs_.all[input].name));
-      }
+  }
+  CheckOutputsApart();
+}
+
+void RunArguments::CheckOutputsApart() {
+  size_t count = 0;
+  const auto add = [&](const void* data, size_t bytes, size_t port, bool is_output) {
+    if (const auto begin = reinterpret_cast<uintptr_t>(data); bytes > 0) {
+      extents_[count++] = {begin, begin + bytes, port, is_output};
     }
-    for (size_t other = 0; other < output; ++other) {
-      const OutputBuffer* earlier = buffers_[other];
-      if (earlier != nullptr &&
-          Overlap(buffer.data, bytes, earlier->data, ByteSize(earlier->type, earlier->shape))) {
-        Refuse("the buffer of output {} overlaps that of {}", Quote(name), Quote(outputs_.all[other].name));
-      }
+  };
+  for (const size_t input : inputs_.open) {
+    add(views_[input]->data, views_[input]->byte_size, input, false);
+  }
+  for (const size_t output : outputs_.open) {
+    add(buffers_[output]->data, ByteSize(buffers_[output]->type, buffers_[output]->shape), output, true);
+  }
+  const std::span extents = std::span(extents_).first(count);
+  std::ranges::sort(extents, {}, &Extent::begin);
+  // Those that reach furthest so far.
+  Extent input;
+  Extent output;
+  for (const Extent& next : extents) {
+    if (next.is_output && next.begin < output.end) {
+      Refuse("the buffer of output {} overlaps that of {}",
+             Quote(outputs_.all[std::max(next.port, output.port)].name),
+             Quote(outputs_.all[std::min(next.port, output.port)].name));
+    }
+    const bool meets_other_kind = next.begin < (next.is_output ? input : output).end;
+    if (Extent& furthest = next.is_output ? output : input; meets_other_kind || next.end > furthest.end) {
+      furthest = next;
+    }
+    if (meets_other_kind) {
+      Refuse("the buffer of output {} overlaps input {}", Quote(outputs_.all[output.port].name),
+             Quote(inputs_.all[input.port].name));
     }
   }
 }

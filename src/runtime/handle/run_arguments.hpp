@@ -7,6 +7,7 @@
 #include <plait/runtime.hpp>
 
 #include "plan/segment.hpp"
+#include "runtime/signature.hpp"
 
 namespace plait {
 
@@ -58,6 +59,7 @@ class RunArguments {
     const std::vector<TensorInfo>& all;
     std::string_view kind;
     std::vector<size_t> open;
+    PortIndex index{all, kind};
 
     void SetBound(std::span<const size_t> bound);
     bool IsOpen(size_t port) const;
@@ -68,6 +70,16 @@ class RunArguments {
     void RequireAll(const std::vector<Item*>& matched) const;
   };
 
+  /// Where a tensor of the caller's lies.
+  struct Extent {
+    uintptr_t begin = 0;
+    uintptr_t end = 0;
+    size_t port = 0;
+    bool is_output = false;
+  };
+
+  /// Throws if the buffer of an output overlaps another, or an input.
+  void CheckOutputsApart();
   SpaceId Locate(std::string_view device, const void* data, size_t bytes, std::string_view kind,
                  std::string_view name);
 
@@ -80,6 +92,7 @@ class RunArguments {
   std::vector<OutputBuffer*> buffers_;
   std::vector<const void*> input_addresses_;
   std::vector<void*> output_addresses_;
+  std::vector<Extent> extents_;  ///< Room for one of each port.
 };
 
 }  // namespace plait

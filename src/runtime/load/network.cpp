@@ -34,10 +34,11 @@ Dims& MatchDims(TensorInfo& input, const Shape& shape, bool is_bound) {
 }
 
 void ApplyShapes(std::vector<TensorInfo>& inputs, const LoadOptions& options) {
+  const PortIndex index(inputs, "input");
   const InputShapes fixed_shapes = SpellOutMatrices(inputs, options.fixed_shapes, /*needs_sizes=*/false);
   for (size_t i = 0; i < fixed_shapes.size(); ++i) {
     const InputShape& fixed = fixed_shapes[i];
-    Dims& dims = MatchDims(inputs[FindPort(inputs, fixed.name, i, "input")], fixed.shape, /*is_bound=*/false);
+    Dims& dims = MatchDims(inputs[index.Find(fixed.name, i)], fixed.shape, /*is_bound=*/false);
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       dims[axis] = fixed.shape[axis] != kDynamic ? fixed.shape[axis] : dims[axis];
     }
@@ -45,7 +46,7 @@ void ApplyShapes(std::vector<TensorInfo>& inputs, const LoadOptions& options) {
   const InputShapes max_shapes = SpellOutMatrices(inputs, options.max_shapes, /*needs_sizes=*/false);
   for (size_t i = 0; i < max_shapes.size(); ++i) {
     const InputShape& largest = max_shapes[i];
-    TensorInfo& input = inputs[FindPort(inputs, largest.name, i, "input")];
+    TensorInfo& input = inputs[index.Find(largest.name, i)];
     const Dims& dims = MatchDims(input, largest.shape, /*is_bound=*/true);
     Shape& bound = input.max_shape.emplace(largest.shape);
     for (size_t axis = 0; axis < dims.size(); ++axis) {
