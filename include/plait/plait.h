@@ -295,6 +295,23 @@ enum {
 /// As many threads as this thread's affinity mask and the process's quota allow.
 #define PLAIT_ALL_CPUS SIZE_MAX
 
+/// The most that a model may ask for, where 0 is the default. One that asks for more is refused with
+/// PLAIT_UNSUPPORTED, by a message that names the limit. docs/untrusted.md has the defaults, and says what to
+/// set for files from strangers.
+typedef struct plait_limits {
+  size_t struct_size;
+  size_t rank;     ///< The axes of a tensor, up to PLAIT_MAX_RANK.
+  size_t nodes;    ///< plait's own, of which one node of a file may make several.
+  size_t nesting;  ///< How deep If, Loop, functions and subgraphs lie in each other.
+  /// One input, constant or result: at load where its shape is known, and else when a run is planned.
+  size_t tensor_bytes;
+  /// All that reading makes beside the file: external data, sparse weights spelled out, and copies.
+  size_t weight_bytes;
+  size_t function_bytes;  ///< The nodes that the calls of ONNX functions unfold into.
+  /// The work of constant folding. Passing it is no error: what is left is computed in each run.
+  size_t folding_steps;
+} plait_limits;
+
 typedef struct plait_load_options {
   size_t struct_size;
   /// Each node goes to the first of these that takes it. By default "cpu".
@@ -317,7 +334,8 @@ typedef struct plait_load_options {
   size_t max_shape_count;
   /// How many threads share each workload, the caller's included, up to PLAIT_ALL_CPUS. By default 1.
   size_t threads;
-  int64_t memory_timeout_ns;  ///< By default the runtime's.
+  int64_t memory_timeout_ns;   ///< By default the runtime's.
+  const plait_limits* limits;  ///< NULL for the defaults.
 } plait_load_options;
 
 /// Loads a `.plait`, ONNX or TFLite model, known by its content. The network does not need the file
@@ -412,7 +430,8 @@ typedef struct plait_convert_options {
   size_t struct_size;
   const char* signature;  ///< As in plait_load_options.
   plait_weight_format weights;
-  uint32_t reserved;  ///< 0.
+  uint32_t reserved;           ///< 0.
+  const plait_limits* limits;  ///< NULL for the defaults.
 } plait_convert_options;
 
 /// Optimises a model and writes it as a `.plait` file. A failure leaves an older file of that name whole.

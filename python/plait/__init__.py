@@ -12,6 +12,7 @@ from ._builder import GraphBuilder
 from ._chain import Step, StepOutput
 from ._errors import Error, ErrorCode
 from ._handle import Handle, MemoryRequirement, PlannedBlock
+from ._limits import Limits
 from ._model import Model, Source, WeightError, convert
 from ._network import Network, Workload
 from ._options import Cancellation, RunOptions
@@ -46,6 +47,7 @@ __all__ = [
     "ErrorCode",
     "GraphBuilder",
     "Handle",
+    "Limits",
     "MemoryRequirement",
     "MemoryStatistics",
     "Model",

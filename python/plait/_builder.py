@@ -11,6 +11,7 @@ from . import _native
 from ._arguments import as_name, as_names, as_sizes, expect, is_int64
 from ._arrays import as_array, cast, dtype_of, element_number, to_raw
 from ._errors import Error, ErrorCode
+from ._limits import Limits, as_limits
 from ._model import Model, Source, as_model
 from ._ports import Port, RawPort, group_ports, kind_of, packed_names
 from ._sparse import FORMATS, PART_COUNT, SparseFormat, SparseLayout, as_matrix, is_sparse
@@ -58,8 +59,8 @@ class GraphBuilder:
     `SparseMatrix` for a sparse one. Python's integers are int64 and its floats float32.
     """
 
-    def __init__(self, name: str = "graph") -> None:
-        self._native = _native.GraphBuilder(as_name(name))
+    def __init__(self, name: str = "graph", *, limits: Limits | None = None) -> None:
+        self._native = _native.GraphBuilder(as_name(name), as_limits(limits))
         self._name = name
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str | None] | None) -> Value:

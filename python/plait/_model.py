@@ -13,6 +13,7 @@ from . import _native
 from ._arguments import Path, as_path, as_signature
 from ._arrays import Array, Bytes, from_bytes
 from ._errors import Error, ErrorCode
+from ._limits import UNLIMITED, Limits, as_limits
 from ._ports import Port, group_ports
 
 WeightFormat: TypeAlias = Literal["fp16", "int8"]
@@ -35,23 +36,29 @@ class Model:
     """A verified graph with its weights, before any backend has seen it. It never changes."""
 
     def __init__(
-        self, source: Path | Bytes, *, data_folder: Path | None = None, signature: str | None = None
+        self,
+        source: Path | Bytes,
+        *,
+        data_folder: Path | None = None,
+        signature: str | None = None,
+        limits: Limits | None = None,
     ) -> None:
         """Reads a .plait, ONNX or TFLite model.
 
         For bytes, `data_folder` is where ONNX external data lies. `signature` picks one of a TFLite model's
-        entry points, by default the first.
+        entry points, by default the first. `limits` hold for `optimize` and `compress_weights` too, but a
+        load has its own.
         """
         if isinstance(source, Bytes):
             self._name = "model in memory"
             self._native = _native.Model.read_bytes(
-                from_bytes(source), as_path(data_folder or ""), as_signature(signature)
+                from_bytes(source), as_path(data_folder or ""), as_signature(signature), as_limits(limits)
             )
         elif data_folder is not None:
             raise Error("data_folder is for a model in memory; a file's external data lies beside it")
         else:
             self._name = require_path(source)
-            self._native = _native.Model.read(self._name, as_signature(signature))
+            self._native = _native.Model.read(self._name, as_signature(signature), as_limits(limits))
 
     @classmethod
     def _wrap(cls, native: _native.Model, name: str) -> Self:
@@ -113,7 +120,8 @@ class Model:
 
 
 def _deserialize(content: Array) -> Model:
-    return Model(content.data)
+    """A pickle can run any code, so limits would protect nobody, and the model's own may have been raised."""
+    return Model(content.data, limits=UNLIMITED)
 
 
 Source: TypeAlias = Path | Bytes | Model
@@ -126,16 +134,20 @@ def require_path(source: object) -> str:
     return as_path(source)
 
 
-def as_model(source: Source, signature: str | None = None) -> Model:
-    return source if isinstance(source, Model) else Model(source, signature=signature)
+def as_model(source: Source, signature: str | None = None, limits: Limits | None = None) -> Model:
+    return source if isinstance(source, Model) else Model(source, signature=signature, limits=limits)
 
 
-def convert(source: Source, path: Path, *, weights: WeightFormat | None = None) -> list[WeightError]:
+def convert(
+    source: Source, path: Path, *, weights: WeightFormat | None = None, limits: Limits | None = None
+) -> list[WeightError]:
     """Optimises a model and writes it as a .plait file, as `plait convert` does.
 
     `weights` stores its float32 weights in fewer bits. Returns what that did to each tensor that changed.
     """
-    model = as_model(source)
+    if limits is not None and isinstance(source, Model):
+        raise Error("limits are for a path or bytes; a plait.Model keeps those that it was made with")
+    model = as_model(source, limits=limits)
     converted, errors = (model.optimize(), []) if weights is None else model.compress_weights(weights)
     converted.write(path)
     return errors

@@ -29,6 +29,7 @@ from ._chain import Chain, Step, StepOutput
 from ._dispatcher import Dispatcher
 from ._engine import engine_of
 from ._errors import Error
+from ._limits import Limits, as_limits
 from ._model import Model, Source, as_model, require_path
 from ._network import Network
 from ._options import RunOptions, WaitOptions, as_options
@@ -172,6 +173,7 @@ class Runtime:
         sparse_weights: SparseWeights = "auto",
         cache_weights: bool = False,
         signature: str | None = None,
+        limits: Limits | None = None,
         fixed_shapes: Shapes | None = None,
         max_shapes: Shapes | None = None,
         disabled_passes: Sequence[str] = (),
@@ -186,6 +188,7 @@ class Runtime:
         `sparse_weights` says which layers skip their zero weights; "auto" is those where that is faster.
         `cache_weights` maps a .plait file's packed weights from the runtime's `cache_folder`, once made.
         `signature` picks one of a TFLite model's entry points, by default the first.
+        `limits` are the most that the model may ask for.
         `fixed_shapes` and `max_shapes` fix and bound input sizes; None leaves a size as it is.
         `disabled_passes` and `print_after` take names from `pass_names`, or "all".
         """
@@ -204,9 +207,11 @@ class Runtime:
             _choice_number(sparse_weights, SparseWeights, "sparse_weights"),
             cache_weights,
             as_signature(signature),
+            as_limits(limits),
         )
         if self._remote:
-            native = self._remote.load(self._native, as_model(source, signature), options, bool(signature))
+            model = as_model(source, signature, limits)
+            native = self._remote.load(self._native, model, options, bool(signature), as_limits(limits))
         elif isinstance(source, Model):
             native = self._native.load(source._native, options)
         elif isinstance(source, Bytes):
@@ -276,6 +281,7 @@ class LoadOptions(TypedDict, total=False):
     sparse_weights: SparseWeights
     cache_weights: bool
     signature: str | None
+    limits: Limits | None
     fixed_shapes: Shapes | None
     max_shapes: Shapes | None
     disabled_passes: Sequence[str]

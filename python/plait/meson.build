@@ -13,6 +13,7 @@ package_files = [
   '_engine.py',
   '_errors.py',
   '_handle.py',
+  '_limits.py',
   '_model.py',
   '_native.pyi',
   '_network.py',

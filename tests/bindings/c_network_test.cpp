@@ -36,6 +36,16 @@ constexpr const char* kMock = "mock";
 
 constexpr int64_t kWidth = 256;
 
+Model NestedIfs() {
+  GraphBuilder b;
+  const Value flag = b.Input("flag", DataType::kBool, {});
+  const Value x = b.Input("x", kF32, {1, 1, 1});
+  const auto negated = [&] { return Values{b.Op("Neg", {x})}; };
+  b.Output("y", b.If(
+                    flag, [&] { return b.If(flag, negated, negated); }, negated)[0]);
+  return b.Build();
+}
+
 /// y = x W, where W is square, and zero but for each `step`-th weight.
 Model Product(size_t step) {
   Floats weights = FloatsOf(RandomTensor({kWidth, kWidth}));
@@ -339,6 +349,36 @@ TEST_CASE("a model is converted, and its weights are cached") {
   plait_convert(source.c_str(), converted.c_str(), &options, Invalid("weights is 3"));
   options = Sized(plait_convert_options{.signature = "encode"});
   plait_convert(source.c_str(), converted.c_str(), &options, Invalid("encode"));
+}
+
+TEST_CASE_METHOD(CRig, "limits hold for loads and conversions, and 0 leaves one at its default") {
+  const TemporaryFolder folder;
+  const auto converted = folder / "converted.plait";
+  const auto nested = folder.Put("nested.plait", Serialize(NestedIfs()));
+  const auto pruned = folder.Put("pruned.plait", Serialize(Product(100)));
+  const auto check = [&](const std::filesystem::path& path, plait_limits limits, plait_status status,
+                         const string& part = {}) {
+    limits = Sized(limits);
+    const auto loading = Sized(plait_load_options{.limits = &limits});
+    plait_network network;
+    plait_network_load(runtime, path.c_str(), &loading, &network, Expect(status, part));
+    const auto converting = Sized(plait_convert_options{.limits = &limits});
+    plait_convert(path.c_str(), converted.c_str(), &converting, Expect(status, part));
+  };
+  for (const std::filesystem::path& path : {nested, pruned}) {
+    check(path, {}, PLAIT_OK);
+  }
+  check(nested, {.rank = 2}, PLAIT_UNSUPPORTED, "limit rank is 2");
+  check(nested, {.rank = 9}, PLAIT_INVALID_ARGUMENT, "limit rank is 9");
+  check(nested, {.nodes = 3}, PLAIT_UNSUPPORTED, "limit nodes is 3");
+  check(nested, {.nesting = 1}, PLAIT_UNSUPPORTED, "limit nesting is 1");
+  check(pruned, {.tensor_bytes = 5000}, PLAIT_UNSUPPORTED, "limit tensor_bytes is 5000");
+  check(pruned, {.weight_bytes = 6000}, PLAIT_UNSUPPORTED, "limit weight_bytes is 6000");
+
+  const plait_limits without_size{};
+  const auto options = Sized(plait_load_options{.limits = &without_size});
+  plait_network network;
+  plait_network_load(runtime, nested.c_str(), &options, &network, Invalid("struct_size of plait_limits"));
 }
 
 }  // namespace

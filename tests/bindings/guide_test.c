@@ -29,6 +29,7 @@ int main(int argc, char** argv) {
   CHECK(create_runtime(&runtime, NULL) == PLAIT_OK);
   plait_network network;
   CHECK(!load(runtime, "absent.onnx", &network));
+  CHECK(load_upload(runtime, argv[1], &network, NULL) == PLAIT_OK);
   CHECK(load(runtime, argv[1], &network));
   CHECK(print_inputs(runtime, network, NULL) == PLAIT_OK);
 

@@ -6,6 +6,7 @@ import pytest
 import test_threadpool
 from test_allocations import *
 from test_budgets import *
+from test_limits import *
 from test_package import (
     test_a_handle_takes_what_it_said_and_gives_it_back,
     test_a_model_loads_from_a_path_bytes_or_a_converted_file,

@@ -74,8 +74,10 @@ class RemoteEngine:
         self._diagnostics = diagnostics
         return self.call("create_runtime", isa, diagnostics is not None, *settings)
 
-    def load(self, runtime: object, model: Model, options: object, has_signature: bool) -> Any:
-        return self.call("load", runtime, model._name, model._serialize(), options, has_signature)
+    def load(
+        self, runtime: object, model: Model, options: object, has_signature: bool, limits: list[int]
+    ) -> Any:
+        return self.call("load", runtime, model._name, model._serialize(), options, has_signature, limits)
 
     def LoadOptions(self, *arguments: object) -> Any:
         return Recipe("LoadOptions", arguments)

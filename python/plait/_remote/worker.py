@@ -104,6 +104,7 @@ class Worker:
         content: Array,
         options: _native.LoadOptions,
         has_signature: bool,
+        limits: Sequence[int],
     ) -> _native.Network:
         """Through a file, since only a file's weights can be cached, and its path tells models apart."""
         try:
@@ -113,7 +114,7 @@ class Worker:
                 path.write_bytes(content.data)
                 if has_signature:
                     # A .plait file has none to pick, but a model can tell which it was read with.
-                    return runtime.load(_native.Model.read(str(path), ""), options)
+                    return runtime.load(_native.Model.read(str(path), "", limits), options)
                 return runtime.load_file(str(path), options)
         except OSError as error:
             raise Error(f"{name}: the worker cannot store it: {error}", ErrorCode.FILE_ACCESS) from None

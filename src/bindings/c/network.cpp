@@ -18,6 +18,20 @@ static_assert(AreAlike(PLAIT_PRECISION_TENSOR_FLOAT32, Precision::kTensorFloat32
 
 constexpr plait_shape kUnknownShape{.rank = PLAIT_DYNAMIC};
 
+Limits ToLimits(const plait_limits* limits) {
+  static_assert(sizeof(plait_limits) == sizeof(size_t) + sizeof(Limits), "C must have every limit");
+  const plait_limits given = Versioned(limits, "plait_limits");
+  constexpr Limits kUsual;
+  const auto choose = [](size_t value, size_t usual) { return value != 0 ? value : usual; };
+  return {.rank = choose(given.rank, kUsual.rank),
+          .nodes = choose(given.nodes, kUsual.nodes),
+          .nesting = choose(given.nesting, kUsual.nesting),
+          .tensor_bytes = choose(given.tensor_bytes, kUsual.tensor_bytes),
+          .weight_bytes = choose(given.weight_bytes, kUsual.weight_bytes),
+          .function_bytes = choose(given.function_bytes, kUsual.function_bytes),
+          .folding_steps = choose(given.folding_steps, kUsual.folding_steps)};
+}
+
 LoadOptions ToLoadOptions(const plait_load_options* options) {
   const plait_load_options given = Versioned(options, "plait_load_options");
   LoadOptions converted;
@@ -32,6 +46,7 @@ LoadOptions ToLoadOptions(const plait_load_options* options) {
   converted.sparse_weights = ToEnum(given.sparse_weights, SparseWeights::kAlways, "sparse_weights");
   converted.cache_weights = given.cache_weights != 0;
   converted.signature = Text(given.signature);
+  converted.limits = ToLimits(given.limits);
   converted.fixed_shapes = ToInputShapes(given.fixed_shapes, given.fixed_shape_count, "fixed_shapes");
   converted.max_shapes = ToInputShapes(given.max_shapes, given.max_shape_count, "max_shapes");
   converted.threads = given.threads == PLAIT_ALL_CPUS ? 0 : std::max<size_t>(given.threads, 1);
@@ -151,7 +166,8 @@ plait_status plait_convert(const char* source, const char* destination, const pl
     const plait_convert_options given = Versioned(options, "plait_convert_options");
     CheckReserved(given.reserved, "plait_convert_options");
     CheckRange(given.weights, PLAIT_WEIGHTS_UNCHANGED, PLAIT_WEIGHTS_INT8, "weights");
-    const Model model = Model::Read(from, {std::string(Text(given.signature))});
+    const Model model = Model::Read(
+        from, {.signature = std::string(Text(given.signature)), .limits = ToLimits(given.limits)});
     const WeightFormat format =
         given.weights == PLAIT_WEIGHTS_INT8 ? WeightFormat::kInt8 : WeightFormat::kFloat16;
     (given.weights == PLAIT_WEIGHTS_UNCHANGED ? model.Optimize() : model.CompressWeights(format)).Write(to);

@@ -13,8 +13,8 @@ struct plait_pool {
 
 struct plait_token {
   Parcel parcel;
-  const plait_answer* answer;  ///< In the parcel. It is written before the request is done.
-  Token token{nullptr};
+  const plait_answer* answer;    ///< In the parcel. It is written before the request is done.
+  std::optional<Token> token{};  ///< Set before the caller gets it.
 };
 
 namespace {
@@ -100,7 +100,7 @@ Request ToRequest(const plait_request& given, std::span<OutputBuffer> room) {
     request.release_inputs = call.release_inputs;
   }
   for (const plait_token* earlier : Array(given.after, given.after_count, "after")) {
-    request.after.push_back(Required(earlier, "one of after").token);
+    request.after.push_back(Required(earlier, "one of after").token.value());
   }
   return request;
 }
@@ -169,7 +169,7 @@ plait_status plait_token_wait(const plait_token* token, const plait_answer** ans
   if (answer != nullptr) {
     *answer = nullptr;
   }
-  if (const plait_status status = Guard(error, [&] { Required(token, "token").token.Wait(); });
+  if (const plait_status status = Guard(error, [&] { Required(token, "token").token.value().Wait(); });
       status != PLAIT_OK) {
     return status;
   }
@@ -185,12 +185,12 @@ plait_status plait_token_wait(const plait_token* token, const plait_answer** ans
 plait_status plait_token_is_done(const plait_token* token, plait_bool* is_done, const plait_error** error) {
   return Guard(error, [&] {
     plait_bool& result = Out(is_done, "is_done");
-    result = Required(token, "token").token.IsDone();
+    result = Required(token, "token").token.value().IsDone();
   });
 }
 
 plait_status plait_token_cancel(plait_token* token, const plait_error** error) {
-  return Guard(error, [&] { Required(token, "token").token.Cancel(); });
+  return Guard(error, [&] { Required(token, "token").token.value().Cancel(); });
 }
 
 void plait_token_destroy(plait_token* token) {

@@ -2,6 +2,8 @@
 /// them their names and NumPy types. python/plait/_native.pyi declares the same interface.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,8 +13,10 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/variant.h>
 
+#include <plait/limits.hpp>
 #include <plait/value_type.hpp>
 #include <plait/working_mem_handle.hpp>
 
@@ -22,6 +26,8 @@ namespace nb = nanobind;
 
 using Sizes = std::vector<int64_t>;
 using NamedSizes = std::vector<std::pair<std::string, Sizes>>;
+/// In the order of its fields.
+using RawLimits = std::array<size_t, sizeof(Limits) / sizeof(size_t)>;
 using RawBytes = nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>;
 
 using HostArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
@@ -43,6 +49,10 @@ struct Borrowed {
 
 /// The number of a DataType, a shape, and what holds the elements' bytes.
 using RawTensor = std::tuple<int, Sizes, std::variant<const Borrowed*, HostArray>>;
+
+inline Limits LimitsOf(const RawLimits& raw) {
+  return std::bit_cast<Limits>(raw);
+}
 
 DataType DataTypeFrom(int number);
 /// Valid as long as `raw`, and the Python object that it came from.

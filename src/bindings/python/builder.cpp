@@ -18,9 +18,16 @@ namespace {
 
 using Path = std::filesystem::path;
 
-Model ReadBytes(const RawBytes& bytes, const Path& data_folder, const std::string& signature) {
+Model ReadFile(const Path& path, const std::string& signature, const RawLimits& limits) {
   const GilRelease release;
-  return Model::Read(std::as_bytes(std::span(bytes.data(), bytes.size())), {signature, data_folder});
+  return Model::Read(path, {.signature = signature, .limits = LimitsOf(limits)});
+}
+
+Model ReadBytes(const RawBytes& bytes, const Path& data_folder, const std::string& signature,
+                const RawLimits& limits) {
+  const GilRelease release;
+  return Model::Read(std::as_bytes(std::span(bytes.data(), bytes.size())),
+                     {.signature = signature, .data_folder = data_folder, .limits = LimitsOf(limits)});
 }
 
 /// The model, and a list of (node, elements, relative error, largest change).
@@ -37,10 +44,7 @@ nb::tuple CompressWeights(const Model& model, bool as_int8) {
 
 void BindModel(nb::module_& module) {
   nb::class_<Model>(module, "Model")
-      .def_static(
-          "read",
-          [](const Path& path, const std::string& signature) { return Model::Read(path, {signature}); },
-          WithoutGil())
+      .def_static("read", ReadFile)
       .def_static("read_bytes", ReadBytes)
       .def("optimize", &Model::Optimize, WithoutGil())
       .def("compress_weights", CompressWeights)
@@ -98,10 +102,14 @@ Values AddLoop(GraphBuilder& builder, Value condition, const Values& initial, nb
 }  // namespace
 
 void BindBuilder(nb::module_& module) {
+  module.attr("default_limits") = std::bit_cast<RawLimits>(Limits());
   BindModel(module);
   nb::class_<Value>(module, "Value").def(nb::init());
   nb::class_<GraphBuilder>(module, "GraphBuilder")
-      .def(nb::init<std::string>())
+      .def("__init__",
+           [](GraphBuilder* builder, std::string name, const RawLimits& limits) {
+             new (builder) GraphBuilder(std::move(name), LimitsOf(limits));
+           })
       .def("input", AddInput, nb::arg(), nb::arg(), nb::arg().none())
       .def("output", [](GraphBuilder& builder, std::string name,
                         Value value) { builder.Output(std::move(name), value); })

@@ -118,13 +118,14 @@ nb::list Statistics(const Runtime& runtime) {
 void MakeOptions(LoadOptions* options, Names backends, bool allow_fallback, const NamedSizes& fixed_shapes,
                  const NamedSizes& max_shapes, Names disabled_passes, Names print_after, size_t threads,
                  std::optional<double> memory_timeout, int precision, int sparse_weights, bool cache_weights,
-                 std::string signature) {
+                 std::string signature, const RawLimits& limits) {
   new (options) LoadOptions{.backends = std::move(backends),
                             .allow_fallback = allow_fallback,
                             .precision = static_cast<Precision>(precision),
                             .sparse_weights = static_cast<SparseWeights>(sparse_weights),
                             .cache_weights = cache_weights,
                             .signature = std::move(signature),
+                            .limits = LimitsOf(limits),
                             .fixed_shapes = ShapesOf(fixed_shapes),
                             .max_shapes = ShapesOf(max_shapes),
                             .disabled_passes = std::move(disabled_passes),
@@ -160,7 +161,7 @@ void BindRuntime(nb::module_& module) {
           "unload", [](const Network& network) { network.runtime->UnloadNetwork(network.id); }, WithoutGil());
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def("__init__", MakeOptions, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+           nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
   nb::class_<Runtime>(module, "Runtime")
       .def("__init__", MakeRuntime, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg(), nb::arg())
