@@ -1,5 +1,6 @@
 #include "backends/cpu/workload.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 #include <variant>
@@ -32,6 +33,18 @@ constexpr std::pair<std::string_view, UnaryOp> kUnaryOps[] = {
     {"Gelu", UnaryOp::kGelu},
     {"GeluTanh", UnaryOp::kGeluTanh},
 };
+
+consteval bool HasEveryActivation() {
+  size_t found = 2;  // None, and Relu, which is a Clip.
+  for (std::string_view rest = kActivationNames; rest.find('|') != std::string_view::npos;) {
+    rest.remove_prefix(rest.find('|') + 1);
+    for (const auto& [name, op] : kUnaryOps) {
+      found += name == rest.substr(0, rest.find('|')) ? 1 : 0;
+    }
+  }
+  return found == std::ranges::count(kActivationNames, '|') + size_t{1};
+}
+static_assert(HasEveryActivation(), "FusedActivation() finds its function by name");
 
 float ParameterOf(const Attributes& attributes, std::string_view name) {
   return attributes.Find(name) != nullptr ? static_cast<float>(attributes.Float(name)) : 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace plait::cuda {
 namespace {
@@ -19,6 +20,24 @@ constexpr Factory kFactories[] = {
 bool HasWholeBytes(const ValueType& type) {
   return BitsOf(type.element) % 8 == 0;
 }
+
+// Kernels are compiled without the graph's headers, so they have the list again.
+constexpr auto kActivations = std::to_array<std::pair<kernel::Activation::Kind, ActivationKind>>({
+    {kernel::Activation::kNone, ActivationKind::kNone},
+    {kernel::Activation::kRelu, ActivationKind::kRelu},
+    {kernel::Activation::kClip, ActivationKind::kClip},
+    {kernel::Activation::kLeakyRelu, ActivationKind::kLeakyRelu},
+    {kernel::Activation::kSigmoid, ActivationKind::kSigmoid},
+    {kernel::Activation::kTanh, ActivationKind::kTanh},
+    {kernel::Activation::kHardSigmoid, ActivationKind::kHardSigmoid},
+    {kernel::Activation::kHardSwish, ActivationKind::kHardSwish},
+    {kernel::Activation::kSwish, ActivationKind::kSwish},
+    {kernel::Activation::kGelu, ActivationKind::kGelu},
+    {kernel::Activation::kGeluTanh, ActivationKind::kGeluTanh},
+});
+static_assert(kActivations.size() == std::ranges::count(kActivationNames, '|') + 1);
+static_assert(std::ranges::all_of(kActivations,
+                                  [](auto pair) { return pair.first == static_cast<int>(pair.second); }));
 
 }  // namespace
 
@@ -66,7 +85,6 @@ bool IsAlignedTo(const void* address, int64_t bytes) {
 }
 
 kernel::Activation FusedActivation(const NodeInfo& node) {
-  static_assert(kernel::Activation::kGeluTanh == static_cast<int>(ActivationKind::kGeluTanh));
   const Activation activation = ActivationOf(node.op, node.attributes);
   return {static_cast<kernel::Activation::Kind>(activation.kind), static_cast<float>(activation.alpha),
           static_cast<float>(activation.beta)};
