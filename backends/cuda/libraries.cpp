@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include "core/fail.hpp"
+#include "os/file.hpp"
 #include "os/host.hpp"
 
 namespace plait::cuda {
@@ -38,9 +39,9 @@ os::Library LoadToolkitLibrary(std::string_view name, int version, const std::fi
   }
   for (const std::filesystem::path& folder : folders) {
     for (const char* libraries : {"lib64", "lib"}) {
-      std::error_code unreadable;
-      if (std::filesystem::exists(folder / libraries / file, unreadable)) {
-        return os::Library(std::filesystem::absolute(folder / libraries / file));
+      const std::filesystem::path path = os::PathIn(folder, libraries) / file;
+      if (std::error_code unreadable; std::filesystem::exists(path, unreadable)) {
+        return os::Library(std::filesystem::absolute(path));
       }
     }
   }

@@ -3,7 +3,9 @@
 
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/kernel_source.hpp"
+#include "backends/cuda/toolchain/image_file.hpp"
 #include "core/fail.hpp"
+#include "os/folder.hpp"
 
 namespace plait::cuda {
 namespace {
@@ -62,9 +64,8 @@ class Precompiler final : public IBackend, private ITarget, private ISparseLibra
       }
       images.push_back(toolchain_.Compile(source, settings_.precompile_for.back()));
       // If this fails, writing the file does, and says why.
-      std::error_code ignored;
-      std::filesystem::create_directories(settings_.precompiled_folder, ignored);
-      SaveImage(file, *toolchain_.BundleFatbin(images));
+      os::MakeFolders(settings_.precompiled_folder);
+      WriteImageFile(file, {}, *toolchain_.BundleFatbin(images), os::AtLink::kLink);
       written_.insert(file);
     }
     return {};

@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "graph/op.hpp"
+#include "os/file.hpp"
 
 namespace plait::cuda {
 namespace {
@@ -44,8 +45,8 @@ Settings Settings::Parse(const PluginSettings& given) {
   Settings settings;
   if (!given.cache_folder.empty()) {
     const std::filesystem::path folder = std::filesystem::absolute(given.cache_folder);
-    settings.toolchain.cache_folder = folder / "cuda-cache";
-    settings.precompiled_folder = folder / "cuda-kernels";
+    settings.toolchain.cache_folder = os::PathIn(folder, "cuda-cache");
+    settings.precompiled_folder = os::PathIn(folder, "cuda-kernels");
   }
   for (const auto& [key, value] : given.options) {
     if (key == "toolkit") {

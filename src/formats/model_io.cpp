@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/fail.hpp"
+#include "core/out_of_memory.hpp"
 #include "formats/detect.hpp"
 #include "formats/native/container.hpp"
 #include "formats/native/reader.hpp"
@@ -90,15 +91,15 @@ MappedModel MapModel(const std::filesystem::path& path, const ReadSettings& sett
 }
 
 Model Model::Read(const std::filesystem::path& path, const ReadOptions& options) {
-  return ReadModel(path, SettingsOf(options));
+  return WithErrorCodes([&] { return ReadModel(path, SettingsOf(options)); });
 }
 
 Model Model::Read(std::span<const std::byte> bytes, const ReadOptions& options) {
-  return ReadModel(bytes, SettingsOf(options));
+  return WithErrorCodes([&] { return ReadModel(bytes, SettingsOf(options)); });
 }
 
 void Model::Write(const std::filesystem::path& path) const {
-  native::Write(*data_, path);
+  WithErrorCodes([&] { native::Write(*data_, path); });
 }
 
 }  // namespace plait

@@ -1,5 +1,6 @@
 #include "os/file.hpp"
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -16,8 +17,8 @@ namespace plait::os {
 namespace {
 
 [[noreturn]] void FailOn(const std::filesystem::path& path, std::string_view action, int error) {
-  Fail(ErrorCode::kFileAccess, "{}: cannot {}: {}", path.string(), action,
-       std::generic_category().message(error));
+  Fail(error == ENOMEM ? ErrorCode::kOutOfMemory : ErrorCode::kFileAccess, "{}: cannot {}: {}", path.string(),
+       action, std::generic_category().message(error));
 }
 
 void RequireRegular(const std::filesystem::path& path, const struct stat& status) {
@@ -27,23 +28,45 @@ void RequireRegular(const std::filesystem::path& path, const struct stat& status
   }
 }
 
-/// A new file beside `target`, which is removed again unless it takes the target's place.
+/// Where the links at the end of `path` lead, which need not exist.
+std::filesystem::path FollowLinks(const std::filesystem::path& path) {
+  constexpr int kMostLinks = 40;  // As in Linux.
+  std::filesystem::path target = path;
+  for (int links = 0; links <= kMostLinks; ++links) {
+    std::error_code is_no_link;
+    std::filesystem::path next = std::filesystem::read_symlink(target, is_no_link);
+    if (is_no_link) {
+      return target;
+    }
+    target = next.is_absolute() ? std::move(next) : PathIn(target.parent_path(), next.native());
+  }
+  FailOn(path, "write", ELOOP);
+}
+
+/// A new file beside `target`, which is gone again unless it takes the target's place. Where the system
+/// allows, it has no name until it is whole, so that not even a kill leaves it behind.
 class Replacement {
  public:
   explicit Replacement(const std::filesystem::path& target) : target_(target) {
-    // O_EXCL keeps apart the threads that write into one folder. mkstemp would ignore the umask.
-    for (int attempt = 0; descriptor_ < 0; ++attempt) {
-      path_ = target.parent_path() / Format(".plait-{}-{}.tmp", getpid(), attempt);
-      descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-      Check(descriptor_ >= 0 || errno == EEXIST || errno == EINTR);
+    const std::filesystem::path folder = target.has_parent_path() ? target.parent_path() : ".";
+    descriptor_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kMode);
+    // Without privileges, only /proc can give it a name later.
+    std::snprintf(unnamed_.data(), unnamed_.size(), "/proc/thread-self/fd/%d", descriptor_);
+    if (descriptor_ >= 0 && access(unnamed_.data(), F_OK) != 0) {
+      close(std::exchange(descriptor_, -1));
+    }
+    if (descriptor_ < 0) {
+      TakeName([&](const char* name) {
+        return (descriptor_ = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kMode)) >= 0;
+      });
     }
   }
   Replacement(const Replacement&) = delete;
   Replacement& operator=(const Replacement&) = delete;
   ~Replacement() {
     close(descriptor_);
-    if (!committed_) {
-      unlink(path_.c_str());
+    if (!name_.empty()) {
+      unlink(name_.c_str());
     }
   }
 
@@ -59,11 +82,37 @@ class Replacement {
 
   void Commit() {
     Check(fsync(descriptor_) == 0);
-    Check(std::rename(path_.c_str(), target_.c_str()) == 0);
-    committed_ = true;
+    if (name_.empty()) {
+      const auto link = [&](const char* name) {
+        return linkat(AT_FDCWD, unnamed_.data(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+      };
+      if (link(target_.c_str())) {
+        return;
+      }
+      // A link cannot replace a file.
+      TakeName(link);
+    }
+    Check(std::rename(name_.c_str(), target_.c_str()) == 0);
+    name_.clear();
   }
 
  private:
+  static constexpr mode_t kMode = 0666;  // Less the umask, which mkstemp would ignore.
+
+  /// `create(name)` must fail for one that is taken, which keeps apart the threads that write into a folder.
+  template <class Create>
+  void TakeName(const Create& create) {
+    for (int attempt = 0; name_.empty(); ++attempt) {
+      std::filesystem::path name =
+          PathIn(target_.parent_path(), Format(".plait-{}-{}.tmp", getpid(), attempt));
+      if (create(name.c_str())) {
+        name_ = std::move(name);
+      } else {
+        Check(errno == EEXIST || errno == EINTR);
+      }
+    }
+  }
+
   void Check(bool succeeded) const {
     if (!succeeded) {
       FailOn(target_, "write", errno);
@@ -71,9 +120,9 @@ class Replacement {
   }
 
   std::filesystem::path target_;
-  std::filesystem::path path_;
+  std::filesystem::path name_;  ///< Its temporary one, while it has one.
+  std::array<char, 48> unnamed_{};
   int descriptor_ = -1;
-  bool committed_ = false;
 };
 
 }  // namespace
@@ -128,6 +177,10 @@ SharedBytes InputFile::Map() const {
   return {{static_cast<std::byte*>(address), [size = size_](std::byte* data) { munmap(data, size); }}, size_};
 }
 
+std::filesystem::path PathIn(const std::filesystem::path& folder, std::string_view name) {
+  return Format("{}{}{}", folder.native(), folder.has_filename() ? "/" : "", name);
+}
+
 std::filesystem::path RealPath(const std::filesystem::path& path) {
   std::error_code error;
   std::filesystem::path real = std::filesystem::canonical(path, error);
@@ -137,13 +190,20 @@ std::filesystem::path RealPath(const std::filesystem::path& path) {
   return real;
 }
 
-void ReplaceFile(const std::filesystem::path& path, std::span<const std::span<const std::byte>> pieces) {
+void ReplaceFile(const std::filesystem::path& path, std::span<const std::span<const std::byte>> pieces,
+                 AtLink at_link) {
+  const bool follows = at_link == AtLink::kTarget;
   struct stat old {};
-  const bool exists = stat(path.c_str(), &old) == 0;
+  const bool is_found = (follows ? stat : lstat)(path.c_str(), &old) == 0;
+  // A link that the system refuses to follow, such as another user's in /tmp, is not followed here either.
+  if (!is_found && errno != ENOENT) {
+    FailOn(path, "write", errno);
+  }
+  const bool exists = is_found && !S_ISLNK(old.st_mode);
   if (exists) {
     RequireRegular(path, old);
   }
-  Replacement file(path);
+  Replacement file(follows ? FollowLinks(path) : path);
   if (exists) {
     file.SetMode(old.st_mode);
   }

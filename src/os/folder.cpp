@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include <dirent.h>
+#include <ftw.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,7 +52,7 @@ std::vector<std::string> ListNames(const std::filesystem::path& folder) {
 std::vector<FileStatus> ListFiles(const std::filesystem::path& folder) {
   std::vector<FileStatus> files;
   for (const std::string& name : ListNames(folder)) {
-    if (std::optional<FileStatus> file = StatusOf(folder / name)) {
+    if (std::optional<FileStatus> file = StatusOf(PathIn(folder, name))) {
       files.push_back(std::move(*file));
     }
   }
@@ -78,18 +79,27 @@ bool MarkModified(const std::filesystem::path& path) {
 PrivateFolder::PrivateFolder() {
   const std::string chosen = EnvironmentVariable("TMPDIR");
   const std::filesystem::path parent = RealPath(chosen.empty() ? "/tmp" : chosen);
-  path_ = parent / "plait-XXXXXX";
-  std::string pattern = path_.string();
+  std::string pattern = PathIn(parent, "plait-XXXXXX");
   if (mkdtemp(pattern.data()) == nullptr) {
     const std::string reason = std::generic_category().message(errno);
     Fail(ErrorCode::kFileAccess, "{}: cannot make a temporary folder: {}", parent.string(), reason);
   }
-  path_ = pattern;
+  try {
+    path_ = pattern;
+  } catch (...) {
+    rmdir(pattern.c_str());
+    throw;
+  }
 }
 
+// std::filesystem::remove_all() would throw when it runs out of memory.
 PrivateFolder::~PrivateFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  constexpr int kOpenFolders = 8;
+  const auto remove = [](const char* path, const struct stat* /*status*/, int /*kind*/, FTW* /*place*/) {
+    std::remove(path);
+    return 0;
+  };
+  nftw(path_.c_str(), remove, kOpenFolders, FTW_DEPTH | FTW_PHYS);
 }
 
 // Unlike ReplaceFile(), this does not wait for the disk. "e" keeps the file from other threads' children.

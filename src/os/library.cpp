@@ -67,14 +67,15 @@ std::filesystem::path OwnFolder() {
 }
 
 std::string OwnBuildId() {
-  std::string id;
+  // Nothing may be thrown through the loader, which holds its lock.
+  std::string_view id;
   const auto visit = [](dl_phdr_info* object, size_t /*size*/, void* found) {
     if (!Contains(*object, reinterpret_cast<uintptr_t>(&PathOf))) {
       return 0;
     }
     for (const auto& segment : SegmentsOf(*object)) {
-      if (segment.p_type == PT_NOTE) {
-        *static_cast<std::string*>(found) +=
+      if (auto& first = *static_cast<std::string_view*>(found); segment.p_type == PT_NOTE && first.empty()) {
+        first =
             BuildIdIn({reinterpret_cast<const char*>(object->dlpi_addr + segment.p_vaddr), segment.p_memsz},
                       segment.p_align);
       }
@@ -82,7 +83,7 @@ std::string OwnBuildId() {
     return 1;
   };
   dl_iterate_phdr(visit, &id);
-  return id;
+  return std::string(id);
 }
 
 }  // namespace plait::os

@@ -13,6 +13,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "os/file.hpp"
 
 namespace plait::os {
 namespace {
@@ -40,7 +41,6 @@ class SignalsBlocked {
 };
 
 /// Version 2 has both numbers in one file, with "max" for no quota. Version 1 has two files, and -1.
-/// The names are joined as text: out of memory, libstdc++ 12 can crash appending to a path that ends in "/".
 std::optional<size_t> QuotaOfGroup(const std::string& group) {
   int64_t quota = 0;
   int64_t period = 0;
@@ -85,7 +85,7 @@ size_t AllowedCpus() {
 
 std::optional<size_t> CpuQuota(const path& root) {
   std::optional<size_t> tightest;
-  std::ifstream groups(root / "proc/self/cgroup");
+  std::ifstream groups(PathIn(root, "proc/self/cgroup"));
   std::string number;
   std::string controllers;
   std::string group;

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "backends/ref/backend.hpp"
+#include "os/file.hpp"
 #include "os/folder.hpp"
 #include "os/library.hpp"
 #include "runtime/signature.hpp"
@@ -73,7 +74,7 @@ BackendTable::BackendTable(const RuntimeOptions& options)
 
 std::optional<std::filesystem::path> BackendTable::FileOf(const std::string& plugin) const {
   for (const std::filesystem::path& folder : folders_) {
-    std::filesystem::path file = folder / Format("{}{}{}", kPrefix, plugin, kSuffix);
+    std::filesystem::path file = os::PathIn(folder, Format("{}{}{}", kPrefix, plugin, kSuffix));
     if (std::error_code unreadable; IsPluginName(plugin) && std::filesystem::exists(file, unreadable)) {
       return file;
     }

@@ -79,7 +79,9 @@ class Runtime final : public IRuntime {
                [&](LoadRoom& room) { return ModelData::Of(ReadModel(bytes, SettingsOf(room, options))); });
   }
 
-  void UnloadNetwork(NetworkId id) override { Networks().Remove(id); }
+  void UnloadNetwork(NetworkId id) override {
+    WithErrorCodes([&] { Networks().Remove(id); });
+  }
 
   NetworkInfo GetNetworkInfo(NetworkId id) const override {
     return WithErrorCodes([&] { return Networks().Find(id)->network->info; });
@@ -97,7 +99,7 @@ class Runtime final : public IRuntime {
 
   void Execute(IWorkingMemHandle& handle, std::span<const TensorView> inputs, std::span<OutputBuffer> outputs,
                const RunOptions& options) override {
-    engine_->Own(handle).Execute(inputs, outputs, options);
+    WithErrorCodes([&] { engine_->Own(handle).Execute(inputs, outputs, options); });
   }
 
   ErrorCode TryExecute(IWorkingMemHandle& handle, std::span<const TensorView> inputs,
@@ -107,8 +109,6 @@ class Runtime final : public IRuntime {
       return ErrorCode::kOk;
     } catch (const Error& error) {
       return error.Code();
-    } catch (const std::bad_alloc&) {
-      return ErrorCode::kOutOfMemory;
     } catch (...) {
       return ErrorCode::kInternal;
     }
@@ -116,7 +116,7 @@ class Runtime final : public IRuntime {
 
   std::vector<Tensor> Execute(IWorkingMemHandle& handle, std::span<const TensorView> inputs,
                               const RunOptions& options) override {
-    return engine_->Own(handle).Execute(inputs, options);
+    return WithErrorCodes([&] { return engine_->Own(handle).Execute(inputs, options); });
   }
 
   void Execute(NetworkId id, std::span<const TensorView> inputs, std::span<OutputBuffer> outputs,
@@ -225,10 +225,12 @@ class Runtime final : public IRuntime {
   }
 
   size_t Trim() override {
-    const size_t freed = Memory().Trim();
-    Networks().DropIdleHandles();
-    os::ReturnFreeHeap();
-    return freed;
+    return WithErrorCodes([&] {
+      const size_t freed = Memory().Trim();
+      Networks().DropIdleHandles();
+      os::ReturnFreeHeap();
+      return freed;
+    });
   }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/toolchain/image_file.hpp"
 #include "core/fail.hpp"
+#include "os/file.hpp"
 
 namespace plait::cuda {
 namespace {
@@ -51,7 +52,7 @@ void DiskCache::Store(const Digest& key, const Image& image) const {
     return;
   }
   try {
-    WriteImageFile(PathOf(key), key, image);
+    WriteImageFile(PathOf(key), key, image, os::AtLink::kLink);
   } catch (const Error&) {
     return;
   }
@@ -68,7 +69,7 @@ std::filesystem::path DiskCache::PathOf(const Digest& key) const {
   for (const uint8_t byte : key) {
     name += Format("{:02x}", byte);
   }
-  return folder_ / name.append(kExtension);
+  return os::PathIn(folder_, name.append(kExtension));
 }
 
 std::vector<os::FileStatus> DiskCache::Entries() const {

@@ -42,7 +42,8 @@ size_t FileSizeOf(const Image& image) {
   return sizeof(Header) + image.bytes.size();
 }
 
-void WriteImageFile(const std::filesystem::path& path, const Digest& key, const Image& image) {
+void WriteImageFile(const std::filesystem::path& path, const Digest& key, const Image& image,
+                    os::AtLink at_link) {
   Header header{.identifier = kIdentifier,
                 .format_version = kFormatVersion,
                 .image_size = image.bytes.size(),
@@ -52,7 +53,8 @@ void WriteImageFile(const std::filesystem::path& path, const Digest& key, const 
                 .minor = image.capability.minor,
                 .architecture_specific = image.architecture_specific};
   header.digest = DigestOfFile(header, image.bytes);
-  os::ReplaceFile(path, std::array<Bytes, 2>{std::as_bytes(std::span(&header, 1)), BytesOf(image.bytes)});
+  os::ReplaceFile(path, std::array<Bytes, 2>{std::as_bytes(std::span(&header, 1)), BytesOf(image.bytes)},
+                  at_link);
 }
 
 ImageFile ReadImageFile(const std::filesystem::path& path) {
@@ -90,7 +92,7 @@ ImageFile ReadImageFile(const std::filesystem::path& path) {
 
 void SaveImage(const std::filesystem::path& path, const Image& image) {
   CheckImage(image);
-  WriteImageFile(path, {}, image);
+  WriteImageFile(path, {}, image, os::AtLink::kTarget);
 }
 
 SharedImage LoadImage(const std::filesystem::path& path) {

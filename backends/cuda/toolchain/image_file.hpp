@@ -6,6 +6,7 @@
 #include <plait/cuda/toolchain.hpp>
 
 #include "core/digest.hpp"
+#include "os/file.hpp"
 
 namespace plait::cuda {
 
@@ -15,7 +16,8 @@ struct ImageFile {
 };
 
 size_t FileSizeOf(const Image& image);
-void WriteImageFile(const std::filesystem::path& path, const Digest& key, const Image& image);
+void WriteImageFile(const std::filesystem::path& path, const Digest& key, const Image& image,
+                    os::AtLink at_link);
 ImageFile ReadImageFile(const std::filesystem::path& path);
 
 }  // namespace plait::cuda

@@ -8,6 +8,7 @@
 
 #include "backends/cuda/libraries.hpp"
 #include "core/fail.hpp"
+#include "os/file.hpp"
 #include "os/host.hpp"
 #include "os/process.hpp"
 
@@ -35,7 +36,7 @@ void AddSearchPath(const char* variable, Paths& folders) {
 
 std::optional<os::FileStatus> FindIn(const Paths& folders, std::string_view name) {
   for (const std::filesystem::path& folder : folders) {
-    if (std::optional<os::FileStatus> file = os::FindFile(folder / name)) {
+    if (std::optional<os::FileStatus> file = os::FindFile(os::PathIn(folder, name))) {
       return file;
     }
   }
@@ -52,7 +53,7 @@ os::FileStatus FindLibrary(std::string_view name, const std::filesystem::path& t
     AddSearchPath("LD_LIBRARY_PATH", folders);
   }
   for (const std::filesystem::path& folder : ToolkitFolders(toolkit)) {
-    folders.insert(folders.end(), {folder / "lib64", folder / "lib"});
+    folders.insert(folders.end(), {os::PathIn(folder, "lib64"), os::PathIn(folder, "lib")});
   }
   if (std::optional<os::FileStatus> file = FindIn(folders, soname)) {
     return *file;
@@ -74,7 +75,7 @@ std::string IdentityOf(const os::FileStatus& file) {
 os::FileStatus FindProgram(std::string_view name, const std::filesystem::path& toolkit) {
   Paths folders = ToolkitFolders(toolkit);
   for (std::filesystem::path& folder : folders) {
-    folder /= "bin";
+    folder = os::PathIn(folder, "bin");
   }
   if (toolkit.empty()) {
     AddSearchPath("PATH", folders);

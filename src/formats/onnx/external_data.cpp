@@ -64,7 +64,7 @@ path Locate(std::string_view location, const path& folder) {
          Quote(location));
   }
   const path real_folder = os::RealPath(folder);
-  path file = os::RealPath(folder / relative);
+  path file = os::RealPath(os::PathIn(folder, location));
   if (!IsUnder(file, real_folder) && !IsBlobOfSnapshot(file, real_folder)) {
     Fail(kMalformed, "its external data is at {}, a link that leads out of the model's folder",
          Quote(location));

@@ -20,14 +20,16 @@ WorkingMemHandle::WorkingMemHandle(NetworkId id, std::shared_ptr<const LoadedNet
       }) {}
 
 void WorkingMemHandle::Enter() {
-  if (bookings_ > 0) {
-    Fail(ErrorCode::kHandleInUse, "{}: the handle has requests in a thread pool; wait for their answers",
-         network_->name);
-  }
-  if (!tenancy_.Enter()) {
-    Fail(ErrorCode::kHandleInUse, "{}: the handle is in use by another call; give each thread its own",
-         network_->name);
-  }
+  WithErrorCodes([&] {
+    if (bookings_ > 0) {
+      Fail(ErrorCode::kHandleInUse, "{}: the handle has requests in a thread pool; wait for their answers",
+           network_->name);
+    }
+    if (!tenancy_.Enter()) {
+      Fail(ErrorCode::kHandleInUse, "{}: the handle is in use by another call; give each thread its own",
+           network_->name);
+    }
+  });
 }
 
 void WorkingMemHandle::Leave() noexcept {

@@ -4,8 +4,9 @@
 #include <map>
 #include <memory>
 
+#include "core/fail.hpp"
+#include "core/out_of_memory.hpp"
 #include "os/float_mode.hpp"
-#include "runtime/errors.hpp"
 #include "runtime/handle/handle_memory.hpp"
 #include "runtime/handle/run_tensors.hpp"
 
@@ -134,11 +135,14 @@ decltype(auto) WorkingMemHandle::Inside(const Action& action) {
   const auto leave = [](WorkingMemHandle* handle) { handle->Leave(); };
   const std::unique_ptr<WorkingMemHandle, decltype(leave)> guard(this, leave);
   const os::FloatModeScope float_mode;
-  try {
-    return WithErrorCodes(action);
-  } catch (const Error& error) {
-    Rethrow(error, network_->name);
-  }
+  // The name needs the heap too.
+  return WithErrorCodes([&]() -> decltype(auto) {
+    try {
+      return WithErrorCodes(action);
+    } catch (const Error& error) {
+      Rethrow(error, network_->name);
+    }
+  });
 }
 
 }  // namespace plait

@@ -74,7 +74,7 @@ size_t PaddingAfter(size_t bytes) {
 WeightCache::WeightCache(const Environment& environment, const Digest& model, const LoadOptions& options)
     : environment_(environment),
       key_(KeyOf(environment, model, options)),
-      path_(environment.cache_folder / NameOf(key_)) {
+      path_(os::PathIn(environment.cache_folder, NameOf(key_))) {
   try {
     if (os::FindFile(path_)) {
       Open();
@@ -148,7 +148,7 @@ void WeightCache::Save() const {
   pieces.front() = header_bytes;
   try {
     os::MakeFolders(environment_.cache_folder);
-    os::ReplaceFile(path_, pieces);
+    os::ReplaceFile(path_, pieces, os::AtLink::kLink);
   } catch (const Error& error) {
     environment_.Report(Format("the weights are not cached: {}", error.what()));
   }

@@ -118,14 +118,19 @@ class Pool final : public Threadpool {
 
   Scheduled Schedule(Request request) override {
     return WithErrorCodes([&] {
-      auto promise = std::make_shared<Promise>();
-      std::future<Answer> answer = promise->promise.get_future();
-      return Scheduled{Schedule(std::move(request), std::move(promise)), Future(std::move(answer))};
+      const auto promise = std::make_shared<Promise>();
+      Token token = Schedule(std::move(request), promise);
+      // Only now, since a promise that ends unkept while it has a future allocates in its destructor.
+      return Scheduled{std::move(token), Future(promise->promise.get_future())};
     });
   }
 
-  void Drain() override { GetScheduler()->Drain(); }
-  void Shutdown() override { GetScheduler()->Shutdown(); }
+  void Drain() override {
+    WithErrorCodes([&] { GetScheduler()->Drain(); });
+  }
+  void Shutdown() override {
+    WithErrorCodes([&] { GetScheduler()->Shutdown(); });
+  }
 
  private:
   /// One process's share in its scheduler.
