@@ -57,6 +57,13 @@ def test_raw_pixels_need_bytes(echo, tmp_path):
     assert said["exit_code"] == 6 and "i8 or u8" in said["error"]
 
 
+def test_a_text_holds_integers_or_reals_as_it_is_written(echo, tmp_path):
+    for text, expected, note in [("2 -4", [2, -4], "quantised already"), ("2.0 -4", [5, -7], "scale 0.5")]:
+        (tmp_path / "x.txt").write_text(text)
+        integers, said = echo(np.int8, [1, 2], (0.5, 1), "-i", tmp_path / "x.txt")
+        assert integers == expected and note in said["notes"][0]
+
+
 def test_floats_are_quantized_and_results_dequantized(echo, tmp_path):
     quantization = ([0.5, 4, 1], [1, -2, 0], 1)
     np.save(tmp_path / "x.npy", [[1.25, 8, -500]])

@@ -111,6 +111,10 @@ def test_integers_keep_all_their_bits_and_a_vector_is_a_row_or_a_column(echo):
         (BANNER + "2 2 1\n1 1\n", "line 3: it must have a row, a column and a value"),
         (BANNER + "2 2 1\n1 1 1,5\n", 'line 3: "1,5" is not a number'),
         (BANNER.replace("real", "integer") + "2 2 1\n1 1 1.5\n", 'line 3: "1.5" is not an integer'),
+        (
+            BANNER.replace("real", "integer") + "2 2 2\n" + f"1 2 {2**62}\n" * 2,
+            "row 1, column 2 does not fit",
+        ),
         (BANNER.replace("general", "symmetric") + "2 3 0\n", "cannot be symmetric"),
         (
             BANNER.replace("general", "symmetric") + "2 2 2\n1 2 1\n2 1 1\n",

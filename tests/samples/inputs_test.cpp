@@ -89,6 +89,11 @@ TEST_CASE_METHOD(Inputs, "Wide arrays are narrowed with a notice, if they fit") 
                {"2147483648", "does not fit in i32"});
 }
 
+TEST_CASE_METHOD(Inputs, "An empty array is converted whatever its other sizes are") {
+  network.inputs = {Input("x", kFloat32, {kOpen, kOpen})};
+  CHECK(Shapes({.inputs = {WriteNpy<double>("a.npy", {0, INT64_MAX}, {})}}) == "[0,9223372036854775807]");
+}
+
 TEST_CASE_METHOD(Inputs, "Wrong names, shapes and files are refused") {
   network.inputs = {Input("a", kFloat32, {kOpen, 2}), Input("b", kFloat32, {})};
   const std::string file = WriteNpy<float>("a.npy", {1, 2}, {1, 2});

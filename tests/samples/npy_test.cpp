@@ -55,6 +55,7 @@ TEST_CASE("A bad .npy file is an error that names the cause") {
   check(Npy(Dictionary("<f4", "(1000000000000,)"), ""), "cut short");
   check(Npy(Dictionary("<f4", "(9223372036854775807, 3)"), ""), "does not fit");
   check(Npy(Dictionary("<f4", "(-1,)"), ""), "\"-1\"");
+  check(Npy(Dictionary("<f4", "(1,1,1,1,1,1,1,1,1)"), "1234"), "9 axes");
   check(Npy(Dictionary("|O", "(1,)"), ""), "\"|O\"");
   check(Npy(Dictionary("<c8", "(1,)"), "12345678"), "\"<c8\"");
   check(Npy(Dictionary("<f4", "(1,)", "Maybe"), "1234"), "fortran_order");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 
 #include <fmt/format.h>
 
@@ -189,6 +190,7 @@ class Entries {
 
   std::variant<SparseMatrix, Tensor> Finish() const {
     if (!header_.is_array) {
+      CheckSums();
       return SparseMatrix{SparseFormat::kCoo, header_.rows,     header_.columns,
                           ListOf(values_),    ListOf(columns_), ListOf(rows_)};
     }
@@ -201,6 +203,24 @@ class Entries {
   }
 
  private:
+  /// Entries in one place are summed later, where integers would wrap around.
+  void CheckSums() const {
+    if constexpr (std::is_integral_v<T>) {
+      const T safe = std::numeric_limits<T>::max() / std::max<T>(std::ssize(values_), 1);
+      if (std::ranges::all_of(values_, [&](T value) { return value >= -safe && value <= safe; })) {
+        return;
+      }
+      std::map<std::pair<int64_t, int64_t>, T> sums;
+      for (size_t entry = 0; entry < values_.size(); ++entry) {
+        T& sum = sums[{rows_[entry], columns_[entry]}];
+        if (__builtin_add_overflow(sum, values_[entry], &sum)) {
+          FailInput("the sum of the entries in row {}, column {} does not fit in 64 bits", rows_[entry] + 1,
+                    columns_[entry] + 1);
+        }
+      }
+    }
+  }
+
   /// Of those that an array lists in this column.
   int64_t FirstRow(int64_t column) const {
     return header_.mirror == 0 ? 0 : column + (header_.mirror < 0 ? 1 : 0);

@@ -75,6 +75,9 @@ Shape ParseTuple(std::string_view value) {
   if (Trim(parts.back()).empty()) {
     parts.pop_back();
   }
+  if (parts.size() > kMaxRank) {
+    FailInput("it has {} axes, and a tensor has at most {}", parts.size(), kMaxRank);
+  }
   Shape shape;
   for (const std::string_view part : parts) {
     // Python 2 wrote an L after a long integer.

@@ -137,6 +137,7 @@ class TableReader {
         has_row_names_ ? 1 : std::ranges::find_if_not(first, &std::string::empty) - first.begin());
     table_.separator = separator_;
     table_.columns = first.size() - margin;
+    CheckLastColumn(first.size());
     for (size_t row = headings_; row < lines_.size(); ++row) {
       Within(fmt::format("line {}", lines_[row].number), [&] { AddRow(CellsAt(row), margin); });
       table_.lines.push_back(lines_[row].number);
@@ -173,6 +174,14 @@ class TableReader {
     }
     if (has_row_names_) {
       table_.notes.emplace_back("its first column has no header, and was taken for the names of the rows");
+    }
+  }
+
+  /// Empty cells at the ends of the rows are a spreadsheet's margin, unless they have a header.
+  void CheckLastColumn(size_t filled) const {
+    const size_t cells = SplitCells(lines_[headings_].text, separator_).size();
+    if (cells > filled && HasNamedColumns(cells)) {
+      FailInput("line {}: column {} is empty", lines_[headings_].number, cells);
     }
   }
 

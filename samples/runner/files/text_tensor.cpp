@@ -175,7 +175,7 @@ Tensor DecodeTextTensor(std::string_view text, const std::optional<Shape>& wante
   const auto is_integer = [](const std::string& cell) { return ParseInteger(cell).has_value(); };
   if (elements == TextElements::kReals ||
       (elements == TextElements::kAsWritten && !std::ranges::all_of(table.cells, is_integer))) {
-    return ParseCells(table, shape, RealOf, "a number that f64 can hold");
+    return ParseCells(table, shape, RealOf, "a plain number, such as -1.5e3, that f64 can hold");
   }
   const auto is_large = [](const std::string& cell) {
     return ParseNumber<uint64_t>(cell) > uint64_t{INT64_MAX};

@@ -23,13 +23,15 @@ Tensor CopyOf(const TensorView& tensor) {
 
 // The engine converts between all its types already, so this is a network of one node.
 Tensor Cast(const TensorView& tensor, DataType type) {
+  // As a list, since the sizes beside a 0 may be more than a graph allows.
+  const Shape flat{tensor.shape.Elements()};
   GraphBuilder builder("conversion");
-  const Value from = builder.Input("from", ValueType::Of(tensor.type, tensor.shape));
+  const Value from = builder.Input("from", ValueType::Of(tensor.type, flat));
   builder.Output("to", builder.Op("Cast", {from}, {{"to", static_cast<int64_t>(type)}}));
   const std::unique_ptr<IRuntime> runtime = IRuntime::Create();
   const NetworkId network = runtime->LoadNetwork(builder.Build(), {.backends = {"ref"}});
   Tensor result(std::string(tensor.name), type, tensor.shape);
-  const TensorView input{"from", tensor.type, tensor.shape, tensor.data, tensor.byte_size};
+  const TensorView input{"from", tensor.type, flat, tensor.data, tensor.byte_size};
   OutputBuffer output{"to", type, result.Data(), result.Bytes()};
   runtime->Execute(*runtime->CreateWorkingMemHandle(network), {&input, 1}, {&output, 1});
   return result;
