@@ -9,9 +9,10 @@ namespace {
 // to stay the same, which takes one round.
 constexpr size_t kDeepestOptimisticLoop = 3;
 
-void Assign(GraphValue& value, ValueType type, std::optional<Dims> contents = {}) {
-  value.type = std::move(type);
-  value.contents = std::move(contents);
+// Copies, which leave the value's memory where it is. Moves would scatter a large graph over the heap.
+void Assign(GraphValue& value, const ValueType& type, const std::optional<Dims>& contents = {}) {
+  value.type = type;
+  value.contents = contents;
 }
 
 void InferPlain(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t depth) {
@@ -35,8 +36,7 @@ void InferPlain(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t dept
     std::ranges::for_each(result.outputs, [](ValueType& type) { type.dims.reset(); });
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    Assign(graph.values[node.outputs[i]], std::move(result.outputs[i]),
-           i == 0 ? result.contents : std::nullopt);
+    Assign(graph.values[node.outputs[i]], result.outputs[i], i == 0 ? result.contents : std::nullopt);
   }
 }
 
@@ -79,7 +79,7 @@ void InferIf(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t depth) 
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     ValueType type = Either(OutputType(node.bodies[0], i), OutputType(node.bodies[1], i), i);
     symbols.Name(type.dims);
-    Assign(graph.values[node.outputs[i]], std::move(type));
+    Assign(graph.values[node.outputs[i]], type);
   }
 }
 
@@ -109,7 +109,7 @@ void InferLoop(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t depth
   }
   const auto assign = [&](GraphValue& value, ValueType type) {
     symbols.Name(type.dims);
-    Assign(value, std::move(type));
+    Assign(value, type);
   };
   int round = depth > kDeepestOptimisticLoop ? kOptimisticRounds : 0;
   do {

@@ -217,7 +217,10 @@ void CheckSignature(GraphNode& node) {
   Check(op.outputs == kVariadic || node.outputs.size() == op.outputs, "it has {} outputs, not {}", op.outputs,
         node.outputs.size());
   CheckBodies(node);
-  node.attributes = CompleteAttributes(op, node.attributes);
+  // Those that are complete stay where they are, or each pass would scatter a large graph over the heap.
+  if (Attributes complete = CompleteAttributes(op, node.attributes); complete != node.attributes) {
+    node.attributes = std::move(complete);
+  }
 }
 
 void VerifyAndInfer(ModelData& model) {
