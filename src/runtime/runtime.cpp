@@ -226,8 +226,10 @@ class Runtime final : public IRuntime {
 
   size_t Trim() override {
     return WithErrorCodes([&] {
-      const size_t freed = Memory().Trim();
+      size_t freed = Memory().Trim();
       Networks().DropIdleHandles();
+      // Their state has gone to a device's pool, which keeps it until it is trimmed.
+      freed += Memory().Trim();
       os::ReturnFreeHeap();
       return freed;
     });

@@ -15,9 +15,15 @@ Resident::Resident(DataType type, const Shape& shape, Buffer buffer, std::shared
       written_(std::move(written)) {
   if (home_.device != nullptr && bytes_ > 0) {
     MemoryManager& manager = home_.manager;
-    const std::scoped_lock lock(manager.mutex_);
-    place_ = manager.residents_.insert(manager.residents_.end(), this);
-    manager.Wake();
+    try {
+      const std::scoped_lock lock(manager.mutex_);
+      place_ = manager.residents_.insert(manager.residents_.end(), this);
+      manager.Wake();
+    } catch (...) {
+      // The buffer goes without the destructor, and the device may still be writing it.
+      AwaitWriter();
+      throw;
+    }
   }
 }
 

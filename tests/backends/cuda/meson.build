@@ -36,8 +36,8 @@ foreach capability : ['80', '90']
   test('networks on the stand-in, sm_' + capability, cuda_networks_test, env: variables, kwargs: on_stand_in)
 endforeach
 
-cuda_backend_test = executable('cuda_backend_test', 'custom_test.cpp', 'faults_test.cpp', 'plugin_test.cpp',
-  'sparse_test.cpp', 'streams_test.cpp',
+cuda_backend_test = executable('cuda_backend_test', 'custom_test.cpp', 'faults_test.cpp', 'names_test.cpp',
+  'plugin_test.cpp', 'sparse_test.cpp', 'streams_test.cpp',
   link_with: cuda_toolchain,
   dependencies: [cuda_setup, stand_in_control],
   override_options: test_options,

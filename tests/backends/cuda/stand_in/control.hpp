@@ -32,6 +32,7 @@ struct Counters {
   size_t init_calls = 0;   ///< NVRTC and nvJitLink call cuInit too.
   size_t allocations = 0;  ///< Of device memory.
   size_t pinned_allocations = 0;
+  size_t memory_requests = 0;  ///< For either, with those that were refused.
   size_t module_loads = 0;
   size_t kernel_launches = 0;
   size_t products = 0;
@@ -63,7 +64,7 @@ struct Settings {
 };
 Settings ReadSettings();
 void Configure(const Settings& settings);
-/// Restores the first settings, and cancels FailCall.
+/// Restores the first settings, and cancels FailCall and RefuseMemory.
 void ResetSettings();
 
 /// Makes the `nth` next call of `function` fail, counting from 1. The name has no "_v2". No name means any
@@ -73,6 +74,11 @@ void ResetSettings();
 void FailCall(const std::string& function, size_t nth, CUresult status);
 /// Whether that call is still to come.
 bool FailureIsPending();
+
+/// There is no device or pinned memory while Counters::memory_requests is from `first` to before `end`.
+void RefuseMemory(size_t first, size_t end);
+/// Whether this thread is inside the driver or one of its libraries, whose heap is not the caller's.
+bool IsInsideCall();
 
 /// The device's context drops its work and answers with `status`, until its last release.
 void LoseDevice(int device, CUresult status = CUDA_ERROR_ILLEGAL_ADDRESS);

@@ -18,6 +18,7 @@ struct PlannedFailure {
 PlannedFailure& planned = *new PlannedFailure;
 auto& counted = *new std::map<const void*, size_t Counters::*>;
 bool forked = false;
+thread_local bool is_inside = false;
 
 template <typename T>
 void ReadVariable(const char* name, T& value) {
@@ -58,11 +59,14 @@ Machine& TheMachine() {
   return *machine;
 }
 
-CUresult Call(std::string_view function, Needs needs, const std::function<void()>& body) {
+CUresult Call(std::string_view function, Needs needs, const Body& body) {
   if (forked) {
     return CUDA_ERROR_NOT_INITIALIZED;
   }
   function = function.substr(0, std::min(function.find("_v2"), function.find("_internal")));
+  is_inside = true;
+  const auto leave = [](bool* flag) { *flag = false; };
+  const std::unique_ptr<bool, decltype(leave)> inside(&is_inside, leave);
   const std::lock_guard lock(TheMachine().mutex);
   try {
     Require(needs == Needs::kNothing || TheMachine().counters.init_calls > 0, CUDA_ERROR_NOT_INITIALIZED,
@@ -149,6 +153,7 @@ void Configure(const Settings& settings) {
 void ResetSettings() {
   Configure(FirstSettings());
   FailCall("", 0, CUDA_SUCCESS);
+  RefuseMemory(0, 0);
 }
 
 void FailCall(const std::string& function, size_t nth, CUresult status) {
@@ -159,6 +164,15 @@ void FailCall(const std::string& function, size_t nth, CUresult status) {
 bool FailureIsPending() {
   const std::lock_guard lock(TheMachine().mutex);
   return planned.calls_left > 0;
+}
+
+void RefuseMemory(size_t first, size_t end) {
+  const std::lock_guard lock(TheMachine().mutex);
+  TheMachine().refused_memory = {first, end};
+}
+
+bool IsInsideCall() {
+  return is_inside;
 }
 
 void LoseDevice(int device, CUresult status) {

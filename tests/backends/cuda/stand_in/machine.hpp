@@ -110,6 +110,7 @@ struct Machine {
   std::mutex mutex;
   Settings settings;
   Counters counters;
+  std::pair<size_t, size_t> refused_memory;  ///< As RefuseMemory() has them.
   std::vector<std::string> violations;
   std::array<Context, 8> contexts;
   /// By handle. Handles are never reused.
@@ -122,9 +123,15 @@ Machine& TheMachine();
 
 enum class Needs { kNothing, kInit, kContext };
 
+/// Refers to its lambda, so that nothing is allocated before IsInsideCall() holds.
+struct Body : std::function<void()> {
+  template <typename Lambda>
+  Body(const Lambda& lambda) : function(std::cref(lambda)) {}
+};
+
 /// Runs the body of an exported function under the lock, and turns a Failure into a status.
-CUresult Call(std::string_view function, Needs needs, const std::function<void()>& body);
-inline CUresult Call(std::string_view function, const std::function<void()>& body) {
+CUresult Call(std::string_view function, Needs needs, const Body& body);
+inline CUresult Call(std::string_view function, const Body& body) {
   return Call(function, Needs::kContext, body);
 }
 /// For a slow part of a call, which touches none of the state.

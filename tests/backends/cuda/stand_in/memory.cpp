@@ -98,6 +98,9 @@ std::shared_ptr<Allocation> Starting(uint64_t address, bool pinned) {
 /// `growth` is how much more of the device it takes.
 std::shared_ptr<Allocation> Allocate(size_t size, size_t growth, bool pinned) {
   Require(size > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
+  const size_t request = TheMachine().counters.memory_requests++;
+  const auto [first, end] = TheMachine().refused_memory;
+  Require(request < first || request >= end, CUDA_ERROR_OUT_OF_MEMORY);
   const size_t capacity = TheMachine().settings.capacity;
   Require(growth <= capacity - std::min(capacity, Current().UsedBytes()) && size <= PTRDIFF_MAX,
           CUDA_ERROR_OUT_OF_MEMORY);

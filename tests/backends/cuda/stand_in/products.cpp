@@ -211,7 +211,7 @@ void SubmitProduct(const Product& product, CUstream stream) {
   ++TheMachine().counters.products;
 }
 
-cublasStatus_t BlasCall(std::string_view function, Needs needs, const std::function<void()>& body) {
+cublasStatus_t BlasCall(std::string_view function, Needs needs, const Body& body) {
   switch (Call(function, needs, body)) {
     case CUDA_SUCCESS:
       return CUBLAS_STATUS_SUCCESS;

@@ -45,7 +45,7 @@ void CheckLayouts(const Product& product);
 void SubmitProduct(const Product& product, CUstream stream);
 
 /// Call, with cuBLAS's nearest status.
-cublasStatus_t BlasCall(std::string_view function, Needs needs, const std::function<void()>& body);
+cublasStatus_t BlasCall(std::string_view function, Needs needs, const Body& body);
 const char* BlasStatusText(cublasStatus_t status);
 
 }  // namespace plait::stand_in

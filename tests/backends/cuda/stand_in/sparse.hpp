@@ -15,7 +15,7 @@ inline constexpr CUresult kInvalid = CUDA_ERROR_INVALID_VALUE;
 inline constexpr CUresult kTooSmall = CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
 
 /// Call, with cuSPARSE's nearest status.
-inline cusparseStatus_t SparseCall(std::string_view function, const std::function<void()>& body) {
+inline cusparseStatus_t SparseCall(std::string_view function, const Body& body) {
   switch (Call(function, body)) {
     case CUDA_SUCCESS:
       return CUSPARSE_STATUS_SUCCESS;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "backends/cuda/toolchain/toolkits.hpp"
+#include "faults/cut_write.hpp"
 
 namespace plait::test {
 namespace {
@@ -313,6 +314,28 @@ TEST_CASE("a damaged entry is compiled again and replaced") {
     CHECK(ContentOf(entry) == whole);
     CHECK(compilations(folder / "cache", "k") == 0);
   }
+}
+
+TEST_CASE("a full disk or a kill while an entry is written leaves the older one whole") {
+  const Cut cut = GENERATE(Cut::kFullDisk, Cut::kKill);
+  const TemporaryFolder folder;
+  const cuda::ToolchainOptions options{.cache_folder = folder.Path()};
+  // NVRTC writes no file, so the entry is the only one that grows.
+  const auto compile = [&] { return Toolchain(options).Compile(Kernel(), kSm80); };
+  const SharedImage expected = compile();
+  const fs::path entry = fs::directory_iterator(folder.Path())->path();
+  const std::string whole = ContentOf(entry);
+  folder.Put(entry.filename(), "older");
+  for (const size_t bytes : {size_t{0}, whole.size() - 1}) {
+    INFO("at byte " << bytes);
+    CHECK(WriteIsCut(cut, bytes, [&] { return *compile() == *expected; }));
+    CHECK(ContentOf(entry) == "older");
+    if (LeavesNothing(cut, folder.Path().c_str())) {
+      CHECK(FilesIn(folder.Path()) == 1);
+    }
+  }
+  CHECK(*compile() == *expected);
+  CHECK(ContentOf(entry) == whole);
 }
 
 TEST_CASE("a folder that cannot be written is no error") {

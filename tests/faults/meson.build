@@ -1,0 +1,23 @@
+# Linked whole, since nothing refers to the heap counter's operator new by name.
+fault_sweeps = declare_dependency(
+  link_whole: static_library('fault_sweeps', 'scenarios.cpp', 'sweep.cpp', '../support/heap_counter.cpp',
+    dependencies: test_support,
+    override_options: 'optimization=1',
+  ),
+  dependencies: test_support,
+)
+
+faults_test = executable('faults_test', tflite_schema,
+  'files_test.cpp', 'memory_test.cpp', 'model_files.cpp', 'threads_test.cpp', '../formats/onnx_writer.cpp',
+  dependencies: [fault_sweeps, compatibility_fixtures, format_dependencies],
+  override_options: test_options,
+)
+test('faults', faults_test, suite: 'faults', timeout: 600)
+
+if has_cuda
+  cuda_faults_test = executable('cuda_faults_test', 'cuda_test.cpp',
+    dependencies: [fault_sweeps, cuda_setup, stand_in_control],
+    override_options: test_options,
+  )
+  test('faults on the stand-in', cuda_faults_test, env: cuda_variables, kwargs: on_stand_in)
+endif
