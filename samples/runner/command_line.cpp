@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include <CLI/CLI.hpp>
+#include <fmt/core.h>
 
 #include "text/parse.hpp"
 
@@ -71,7 +72,8 @@ void AddLimits(CLI::App& command, Limits& limits) {
       const std::vector<std::string_view> parts = Split(pair, "=");
       const auto* field = std::ranges::find(kFields, parts[0], &Field::first);
       if (parts.size() != 2 || field == kFields.end()) {
-        throw CLI::ValidationError("--limit", pair + " is not NAME=VALUE with one of " + names);
+        throw CLI::ValidationError("--limit",
+                                   fmt::format("{} is not NAME=VALUE with one of {}", pair, names));
       }
       const std::optional<size_t> value = ParseSize(parts[1]);
       if (!value) {

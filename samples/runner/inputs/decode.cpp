@@ -164,8 +164,8 @@ Tensor DecodeMatrixAsDense(std::string_view text, const Slot& slot, const Notify
   CheckFileShape(slot, shape);
   CheckBacked(slot, shape, shape.Elements(), text.size());
   const SparseMatrix* sparse = std::get_if<SparseMatrix>(&matrix);
-  return NumbersToInputType(sparse != nullptr ? ToDense(sparse->View()) : std::get<Tensor>(std::move(matrix)),
-                            shape, *slot.info, notify);
+  const Tensor dense = sparse != nullptr ? ToDense(sparse->View()) : std::get<Tensor>(std::move(matrix));
+  return NumbersToInputType(dense, shape, *slot.info, notify);
 }
 
 Tensor DecodeRows(std::string_view text, const Slot& slot, const Notify& notify) {
