@@ -77,7 +77,7 @@ Outcome Fuse(const std::function<Value(Layer&)>& build, const Setting& setting =
     std::fill_n(inputs[3].As<float>().begin(), keys > 0 ? keys + 2 : 0, -INFINITY);
     CHECK(Distance(RunPlainly(fused, inputs), RunPlainly(model, inputs)) < setting.tolerance);
   }
-  const Graph& graph = fused.Data().graph;
+  const Graph& graph = ModelData::Of(fused).graph;
   const auto node = std::ranges::find(graph.nodes, &GetOp("Attention"), &GraphNode::op);
   return {OpsOf(graph), node != graph.nodes.end() ? node->attributes : Attributes()};
 }
@@ -191,7 +191,7 @@ TEST_CASE("attention is found in nested graphs and in a whole layer") {
   CHECK(Fuse(build).ops == "ReduceMax Less If{Attention}{Neg}");
 
   const Model fused = FusedFor(TakesAll, SmallTransformer());
-  CHECK(OpsOf(fused.Data().graph).find("Attention Reshape MatMul") != std::string::npos);
+  CHECK(OpsOf(ModelData::Of(fused).graph).find("Attention Reshape MatMul") != std::string::npos);
   const Tensors inputs = Inputs(RandomTensor({2, 7, 32}));
   CHECK(Distance(RunPlainly(fused, inputs), RunPlainly(SmallTransformer(), inputs)) < 1e-5);
 }

@@ -20,7 +20,7 @@ std::string Merged(const Build& build, const TakesNode& takes = TakesAll) {
   INFO(merged.Print());
   const Tensors inputs = Inputs(RandomTensor({5, 16}));
   CHECK(SameBits(RunPlainly(merged, inputs), RunPlainly(model, inputs)));
-  return OpsOf(merged.Data().graph);
+  return OpsOf(ModelData::Of(merged).graph);
 }
 
 Value Chain(GraphBuilder& b, Value x, std::initializer_list<std::string_view> ops) {
@@ -177,7 +177,7 @@ TEST_CASE("formulas change no bit of random graphs") {
     const Model merged = FusedFor(TakesAll, model, {"composites"});
     INFO("seed " << seed << "\n" << merged.Print());
     CHECK(SameBits(RunPlainly(merged, inputs), RunPlainly(model, inputs)));
-    formulas += std::ranges::count(merged.Data().graph.nodes, &GetOp("Formula"), &GraphNode::op);
+    formulas += std::ranges::count(ModelData::Of(merged).graph.nodes, &GetOp("Formula"), &GraphNode::op);
   }
   CHECK(formulas > kGraphs);
 }

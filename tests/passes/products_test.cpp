@@ -28,7 +28,7 @@ int64_t ProductsLeft(const Build& build, const TakesNode& takes = TakesAll) {
   const Model merged = FusedFor(takes, model);
   const Tensors inputs = Inputs(RandomTensor({5, 16}));
   CHECK(SameBits(RunPlainly(merged, inputs), RunPlainly(FusedFor(takes, model, {"siblings"}), inputs)));
-  return std::ranges::count_if(merged.Data().graph.nodes,
+  return std::ranges::count_if(ModelData::Of(merged).graph.nodes,
                                [](const GraphNode& node) { return node.Is("MatMul"); });
 }
 

@@ -4,6 +4,7 @@ plan_test = executable('plan_test',
   'depth_test.cpp',
   'memory_planner_test.cpp',
   'views_test.cpp',
+  'width_test.cpp',
   dependencies: [test_support, format_dependencies],
   override_options: test_options,
 )
