@@ -8,7 +8,8 @@ from scale_graph import SCALE, Array, Graph, Value
 
 Case = Callable[[Graph, Value, int], list[Value]]
 CASES: dict[str, Case] = {}
-ONNX_ONLY = {"backwards", "split"}  # TFLite's nodes are always in order, and its Split is not translated.
+# TFLite's nodes are always in order, and Conv and Split are not translated.
+ONNX_ONLY = {"backwards", "convolutions", "split"}
 X = np.float32([[0.5, -0.25], [0.75, 1]])
 
 
@@ -77,6 +78,15 @@ def tied_layers(g: Graph, x: Value, n: int) -> list[Value]:
 @case
 def sibling_layers(g: Graph, x: Value, n: int) -> list[Value]:
     return [g.op("Concat", *(g.op("MatMul", x, g.constant(distinct(i))) for i in range(n)), axis=0)]
+
+
+@case
+def convolutions(g: Graph, x: Value, n: int) -> list[Value]:
+    x = g.op("Reshape", x, g.constant([1, 2, 2, 1]))
+    swap = g.constant(np.float32([0, 1, 1, 0]).reshape(2, 2, 1, 1))
+    for _ in range(n // 4):
+        x = g.op("Relu", g.op("Conv", x, swap))
+    return [x]
 
 
 @case
@@ -188,8 +198,17 @@ def ifs(g: Graph, x: Value, n: int) -> list[Value]:
     threshold = g.constant(np.float32(0))
     for _ in range(n // 6):
         is_negative = g.op("Less", g.op("Gather", g.op("Reshape", x, flat), zero), threshold)
-        x = g.choose(is_negative, x, _apply("Abs"), _apply("Neg"))
+        x = g.choose(is_negative, [x], _apply("Abs"), _apply("Neg"))[0]
     return [x]
+
+
+@case
+def if_values(g: Graph, x: Value, n: int) -> list[Value]:
+    """Half of the results are dead."""
+    first = g.op("Gather", g.op("Reshape", x, g.constant([4])), g.constant(0))
+    is_negative = g.op("Less", first, g.constant(np.float32(0)))
+    results = g.choose(is_negative, _many(g, x, n // 3), _apply("Abs"), _apply("Neg"))
+    return [g.op("Concat", *results[::2], axis=0)]
 
 
 @case

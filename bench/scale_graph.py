@@ -21,6 +21,7 @@ OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
     "Add": (np.add, "ADD"),
     "Cast": (lambda x, to: x.astype(helper.tensor_dtype_to_np_dtype(to)), "CAST"),
     "Concat": (lambda *parts, axis: np.concatenate(parts, axis), "CONCATENATION"),
+    "Conv": (lambda x, weights: np.einsum("nchw,oc->nohw", x, weights[:, :, 0, 0]), ""),
     "DequantizeLinear": (lambda x, *_: x * SCALE, "DEQUANTIZE"),
     "Gather": (lambda x, index: x[index], "GATHER"),
     "Less": (np.less, "LESS"),
@@ -86,11 +87,12 @@ class Graph:
         graph.outputs = body(graph, [graph.input(each.array) for each in values])
         return graph
 
-    def choose(self, condition: Value, x: Value, then: "Body", otherwise: "Body") -> Value:
-        first, second = self._nested(then, [x]), self._nested(otherwise, [x])
-        result = self.value((first if condition.array.item() else second).outputs[0].array)
-        self.nodes.append(Node("If", [condition, x], [result], {"then_branch": first, "else_branch": second}))
-        return result
+    def choose(self, condition: Value, values: list[Value], then: "Body", otherwise: "Body") -> list[Value]:
+        first, second = self._nested(then, values), self._nested(otherwise, values)
+        results = [self.value(each.array) for each in (first if condition.array.item() else second).outputs]
+        branches = {"then_branch": first, "else_branch": second}
+        self.nodes.append(Node("If", [condition, *values], results, branches))
+        return results
 
     def twice(self, carried: Sequence[Value], body: "Body") -> list[Value]:
         first = self._nested(body, carried)
@@ -122,7 +124,8 @@ def _fill_onnx(proto: Any, graph: Graph) -> None:
                 continue
             nested = made.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
             if node.op == "If":
-                nested.node.add(op_type="Identity", input=inputs[1:], output=[value.inputs[0].name])
+                for outer, inner in zip(inputs[1:], value.inputs, strict=True):
+                    nested.node.add(op_type="Identity", input=[outer], output=[inner.name])
             else:
                 goes_on = graph.value(True)
                 nested.input.extend(
