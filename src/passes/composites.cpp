@@ -196,7 +196,7 @@ void RecognizeComposites(Graph& graph, const PassContext& context) {
       {OneOf({DividedBy(NodeOf("Mul", {x, clipped}), 6), NodeOf("Mul", {x, DividedBy(clipped, 6)})}),
        [](const Match& match) { return GateHas(match, 0, 6); }, hard_swish},
   };
-  ApplyRules(graph, context, rules, RecognizeComposites);
+  ApplyRules(graph, context, rules);
 }
 
 }  // namespace plait

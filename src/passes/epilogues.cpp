@@ -129,7 +129,7 @@ void FuseEpilogues(Graph& graph, const PassContext& context) {
       {NodeOf("Add", {product, AnyValue(kOther)}), CanTakeResidual, TakeResidual},
       {NodeWith(kActivation, {product}), IsOpen, TakeActivation},
   };
-  ApplyRules(graph, context, rules, FuseEpilogues);
+  ApplyRules(graph, context, rules);
 }
 
 }  // namespace plait

@@ -8,7 +8,7 @@
 namespace plait {
 
 Rewriter::Rewriter(Graph& graph, const PassContext& context, Pass pass)
-    : graph_(graph), context_(context), pass_(pass) {
+    : graph_(graph), context_(context), pass_(std::move(pass)) {
   for (const GraphNode& node : graph.nodes) {
     CountUses(node.inputs);
   }

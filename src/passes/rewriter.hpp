@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,7 +15,7 @@ namespace plait {
 /// earlier ones, and takes linear time. What is replaced stays behind, unused, for RemoveDeadCode.
 class Rewriter {
  public:
-  using Pass = void (*)(Graph& graph, const PassContext& context);
+  using Pass = std::function<void(Graph& graph, const PassContext& context)>;
 
   /// `pass` is what to run on nested graphs.
   Rewriter(Graph& graph, const PassContext& context, Pass pass);

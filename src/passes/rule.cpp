@@ -161,8 +161,9 @@ Pattern OneOf(std::vector<Pattern> alternatives) {
   return {.kind = Pattern::Kind::kOneOf, .parts = std::move(alternatives)};
 }
 
-void ApplyRules(Graph& graph, const PassContext& context, std::span<const Rule> rules, Rewriter::Pass pass) {
-  Rewriter rewriter(graph, context, pass);
+void ApplyRules(Graph& graph, const PassContext& context, std::span<const Rule> rules) {
+  Rewriter rewriter(graph, context,
+                    [&](Graph& body, const PassContext& nested) { ApplyRules(body, nested, rules); });
   rewriter.ForEachNode([&](const GraphNode& node) {
     const ValueId root = node.outputs[0];
     for (const Rule& rule : rules) {

@@ -68,8 +68,8 @@ struct Rule {
   ValueId (*replace)(const Match& match, Rewriter& graph);
 };
 
-/// Applies the first rule that fits to each node in turn. `pass` is what to run on nested graphs.
-void ApplyRules(Graph& graph, const PassContext& context, std::span<const Rule> rules, Rewriter::Pass pass);
+/// Applies the first rule that fits to each node in turn, in nested graphs too.
+void ApplyRules(Graph& graph, const PassContext& context, std::span<const Rule> rules);
 
 /// The element of a floating-point constant that has just one.
 std::optional<double> ScalarOf(const GraphValue& value);

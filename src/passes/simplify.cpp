@@ -100,7 +100,7 @@ void Simplify(Graph& graph, const PassContext& context) {
       {NodeOf("Reshape", {input, AnyValue(kTarget)}),
        [](const Match& match) { return ConstantTarget(match).has_value(); }, ReshapeByConstant},
   };
-  ApplyRules(graph, context, rules, Simplify);
+  ApplyRules(graph, context, rules);
 }
 
 }  // namespace plait

@@ -21,6 +21,8 @@ bool IsPlaceholder(const ValueType& type) {
 
 /// The primitive carries the counter, the condition, the tensors of each carried operand, and for each scan
 /// output a table with a row for each round, and the shape of one round's tensor.
+///
+/// Build() and Step() are on the stack once for each level of nesting, so their larger parts are not inlined.
 class LoopBuilder {
  public:
   LoopBuilder(Node& node, const CountedLoop& loop)
@@ -87,7 +89,7 @@ class LoopBuilder {
 
   Values Spread(Value x) { return {node_.Reshape(x, node_.List({-1})), node_.Op("Shape", {x})}; }
 
-  Values Initial() {
+  [[gnu::noinline]] Values Initial() {
     Values state = {node_.Scalar(0, DataType::kInt64),
                     loop_.condition ? node_.AsScalar(loop_.condition) : True()};
     Append(state, Carry(loop_.initial));
@@ -149,6 +151,11 @@ class LoopBuilder {
   Values Step(const Values& state) {
     std::span<const Value> rest = std::span(state).subspan(kOwnValues);
     const Round round = loop_.body({state[kCounter], state[kCondition], TakeCarried(rest)});
+    return Next(state, rest, round);
+  }
+
+  /// `rest` is the part of `state` for scan outputs.
+  [[gnu::noinline]] Values Next(const Values& state, std::span<const Value> rest, const Round& round) {
     if (!Learn(round)) {
       throw WrongGuess();
     }
@@ -164,7 +171,7 @@ class LoopBuilder {
     return next;
   }
 
-  Operands Results(const Values& last) {
+  [[gnu::noinline]] Operands Results(const Values& last) {
     std::span<const Value> rest = std::span(last).subspan(kOwnValues);
     Operands results = TakeCarried(rest);
     for (size_t index = 0; index < results.size(); ++index) {
