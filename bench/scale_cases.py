@@ -10,7 +10,7 @@ Case = Callable[[Graph, Value, int], list[Value]]
 CASES: dict[str, Case] = {}
 # TFLite's nodes are always in order, and Conv and Split are not translated.
 ONNX_ONLY = {"backwards", "convolutions", "split"}
-X = np.float32([[0.5, -0.25], [0.75, 1]])
+X = np.array([[0.5, -0.25], [0.75, 1]], np.float32)
 
 
 def case(build: Case) -> Case:
@@ -26,7 +26,7 @@ def build(name: str, nodes: int) -> Graph:
 
 def distinct(number: int) -> Array:
     """Small, and exact in sums that cancel."""
-    return np.float32([[number % 64, number // 64 % 64], [number // 4096, 1]]) / np.float32(256)
+    return np.array([[number % 64, number // 64 % 64], [number // 4096, 1]], np.float32) / np.float32(256)
 
 
 @case
@@ -83,7 +83,7 @@ def sibling_layers(g: Graph, x: Value, n: int) -> list[Value]:
 @case
 def convolutions(g: Graph, x: Value, n: int) -> list[Value]:
     x = g.op("Reshape", x, g.constant([1, 2, 2, 1]))
-    swap = g.constant(np.float32([0, 1, 1, 0]).reshape(2, 2, 1, 1))
+    swap = g.constant(np.array([0, 1, 1, 0], np.float32).reshape(2, 2, 1, 1))
     for _ in range(n // 4):
         x = g.op("Relu", g.op("Conv", x, swap))
     return [x]
@@ -165,7 +165,7 @@ def equal_constants(g: Graph, x: Value, n: int) -> list[Value]:
 @case
 def quantized(g: Graph, x: Value, n: int) -> list[Value]:
     parameters = g.constant(SCALE), g.constant(np.int8(0))
-    offset = g.op("DequantizeLinear", g.constant(np.int8([[3, -1], [2, 0]])), *parameters)
+    offset = g.op("DequantizeLinear", g.constant(np.array([[3, -1], [2, 0]], np.int8)), *parameters)
     for index in range(n // 3):
         x = g.op("DequantizeLinear", g.op("QuantizeLinear", x, *parameters), *parameters)
         x = g.op("Add", x, offset) if index % 2 else g.op("Neg", x)
@@ -231,7 +231,7 @@ def loop_values(g: Graph, x: Value, n: int) -> list[Value]:
 @case
 def segments(g: Graph, x: Value, n: int) -> list[Value]:
     """Each Reshape takes its sizes from data."""
-    sizes = g.input(np.float32([1, 4]))
+    sizes = g.input(np.array([1, 4], np.float32))
     for _ in range(n // 4):
         sizes = g.op("Abs", sizes)
         x = g.op("Neg", g.op("Reshape", x, g.op("Cast", sizes, to=TensorProto.INT64)))
