@@ -16,10 +16,15 @@ using onnx::GraphProto;
 
 // A sanitiser's frames are several times as large.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr size_t kStackBytes = 2 << 20;
+#define PLAIT_SANITIZED
 #elif defined(__has_feature)
-constexpr size_t kStackBytes =
-    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer) ? 2 << 20 : 256 << 10;
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define PLAIT_SANITIZED
+#endif
+#endif
+
+#ifdef PLAIT_SANITIZED
+constexpr size_t kStackBytes = 2 << 20;
 #else
 constexpr size_t kStackBytes = 256 << 10;
 #endif
