@@ -56,14 +56,19 @@ class RoiPool final : public Workload {
     const auto* x = tensors.Input(0).As<const float>();
     const Shape& shape = tensors.Output().shape;
     const auto pool = settings_.mode == Region::Mode::kAverage ? Sum : Maximum;
-    const int64_t cost = shape[2] * (kLocatingCost + kUsualTaps * shape[3]);
-    ForEachItem(context, shape[0] * shape[1], cost, [&](int64_t line, size_t /*worker*/) {
-      const Region region(settings_, tensors, line / shape[1]);
-      for (int64_t column = 0; column < shape[2]; ++column) {
-        float* y = tensors.Output().As<float>() + (line * shape[2] + column) * shape[3];
-        pool(x, region, line % shape[1], column, {y, static_cast<size_t>(shape[3])});
+    const int64_t taps = std::max(kUsualTaps, 4 * settings_.samples * settings_.samples);
+    const int64_t bins = shape[1] * shape[2];
+    const auto pool_bins = [&](int64_t bin, int64_t end, size_t /*worker*/) {
+      while (bin < end) {
+        const int64_t box = bin / bins;
+        const Region region(settings_, tensors, box);
+        for (; bin < std::min(end, (box + 1) * bins); ++bin) {
+          float* y = tensors.Output().As<float>() + bin * shape[3];
+          pool(x, region, bin % bins / shape[2], bin % shape[2], {y, static_cast<size_t>(shape[3])});
+        }
       }
-    });
+    };
+    ForEachShare(context, shape[0] * bins, kLocatingCost + std::min(taps, kTaskCost) * shape[3], pool_bins);
   }
 
  private:

@@ -33,8 +33,8 @@ class Workload final : public IWorkload {
   }
 
   void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
-           const RunContext& /*context*/) const override {
-    kernel_.run({tensors, attributes_, activation_, data.scratch});
+           const RunContext& context) const override {
+    kernel_.run({tensors, attributes_, activation_, data.scratch, context});
   }
 
  private:

@@ -42,7 +42,7 @@ class Formula final : public IWorkload {
   }
 
   void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
-           const RunContext& /*context*/) const override {
+           const RunContext& context) const override {
     const Shape& shape = tensors.Output().shape;
     const size_t rank = shape.Rank();
     const int64_t row = rank > 0 ? shape.Back() : 1;
@@ -61,9 +61,9 @@ class Formula final : public IWorkload {
       for (size_t i = 0; i + 1 < steps_.size(); ++i) {
         values[count] = {
             steps_[i].type, {length}, {1}, static_cast<std::byte*>(data.scratch) + i * kPieceBytes};
-        steps_[i].Run(values, values[count++]);
+        steps_[i].Run(values, values[count++], context);
       }
-      steps_.back().Run(values, PieceOf(tensors.Output(), index, length));
+      steps_.back().Run(values, PieceOf(tensors.Output(), index, length), context);
     });
   }
 
@@ -74,11 +74,12 @@ class Formula final : public IWorkload {
     const KernelDef* kernel = nullptr;
     Activation activation;
 
-    void Run(const Values& values, const PlannedTensor& result) const {
+    void Run(const Values& values, const PlannedTensor& result, const RunContext& context) const {
       std::array<const PlannedTensor*, kMostOperands> inputs{};
       std::ranges::transform(operands, inputs.begin(), [&](size_t operand) { return &values[operand]; });
       const PlannedTensor* outputs[] = {&result};
-      kernel->run({{std::span(inputs).first(operands.size()), outputs}, attributes, activation, nullptr});
+      kernel->run(
+          {{std::span(inputs).first(operands.size()), outputs}, attributes, activation, nullptr, context});
     }
   };
 

@@ -165,6 +165,7 @@ void Suppress(const Call& call, int64_t image, int64_t category, std::span<int64
     return call.HasInput(4) ? !(score(i) > Load(call.Input(4), 0)) : std::isnan(score(i));
   });
   for (int64_t& best : chosen) {
+    call.context.CheckInterrupt();
     const auto is_worse = [&](int64_t i, int64_t j) { return score(i) < score(j); };
     best = begin != end ? *std::max_element(begin, end, is_worse) : -1;
     end = std::remove_if(begin, end, [&](int64_t i) {
@@ -188,10 +189,11 @@ void Random(const Call& call) {
 }
 
 /// Gaussian elimination with partial pivoting, which overwrites the matrix.
-double Determinant(double* matrix, int64_t size) {
+double Determinant(double* matrix, int64_t size, const RunContext& context) {
   const auto row = [&](int64_t i) { return matrix + i * size; };
   double product = 1;
   for (int64_t k = 0; k < size; ++k) {
+    context.CheckInterrupt();
     int64_t pivot = k;
     for (int64_t i = k + 1; i < size; ++i) {
       pivot = std::abs(row(i)[k]) > std::abs(row(pivot)[k]) || std::isnan(row(i)[k]) ? i : pivot;
@@ -219,7 +221,7 @@ void Det(const Call& call) {
     ForEachIndex(first.shape, [&](const Shape& within, int64_t element) {
       matrix[element] = Load(x, OffsetOf(x.strides, index) + OffsetOf(first.strides, within));
     });
-    Store(call.Output(), position, Determinant(matrix, x.shape.Back()));
+    Store(call.Output(), position, Determinant(matrix, x.shape.Back(), call.context));
   });
 }
 

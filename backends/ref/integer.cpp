@@ -101,7 +101,7 @@ void AddConvTerms(const Call& call, const Shape& index, Sum& sum) {
 
 template <auto kAddTerms>
 void IntegerProduct(const Call& call) {
-  ForEachIndex(call.Output().shape, [&](const Shape& index, int64_t position) {
+  ForEachResult(call, [&](const Shape& index, int64_t position) {
     Sum sum(call, 2, index);
     kAddTerms(call, index, sum);
     Store(call.Output(), position, sum.Total());
@@ -111,7 +111,7 @@ void IntegerProduct(const Call& call) {
 template <auto kAddTerms>
 void QuantizedProduct(const Call& call) {
   using In = ProductInput;
-  ForEachIndex(call.Output().shape, [&](const Shape& index, int64_t position) {
+  ForEachResult(call, [&](const Shape& index, int64_t position) {
     Sum sum(call, In::kZeroOfX, index);
     kAddTerms(call, index, sum);
     const double scale = Rounded(At<double>(call.Input(In::kScaleOfX), index) *
@@ -169,7 +169,8 @@ void Rescale(const Call& call, std::string_view of_floats) {
   std::array<const PlannedTensor*, kMostInputs> inputs{&x};
   std::ranges::copy(call.inputs.subspan(1, own - 1), inputs.begin() + 1);
   const PlannedTensor* outputs[] = {&y};
-  FindKernel(of_floats)->run({{std::span(inputs).first(own), outputs}, call.attributes, {}, nullptr});
+  FindKernel(of_floats)->run(
+      {{std::span(inputs).first(own), outputs}, call.attributes, {}, nullptr, call.context});
   const auto scale = At<double>(call.Input(own + RescaledInput::kScale));
   for (int64_t i = 0; i < y.shape.Elements(); ++i) {
     StoreSteps(call, i, Rounded(Rounded(Load(y, i)) * scale), own + RescaledInput::kZeroOfY);

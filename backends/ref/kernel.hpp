@@ -5,9 +5,9 @@
 #include <span>
 #include <string_view>
 
-#include <plait/attributes.hpp>
-#include <plait/execution.hpp>
+#include <plait/backend.hpp>
 
+#include "backends/ref/walk.hpp"
 #include "graph/ops/epilogue.hpp"
 
 namespace plait::ref {
@@ -17,7 +17,17 @@ struct Call : WorkingMemDescriptor {
   const Attributes& attributes;
   Activation activation;
   void* scratch;
+  const RunContext& context;
 };
+
+/// ForEachIndex() over the first output, for an operator whose results each take many steps.
+template <class Visit>
+void ForEachResult(const Call& call, const Visit& visit) {
+  ForEachIndex(call.Output().shape, [&](const Shape& index, int64_t position) {
+    call.context.CheckInterrupt();
+    visit(index, position);
+  });
+}
 
 struct KernelDef {
   std::string_view op;

@@ -39,7 +39,7 @@ void MatMul(const Call& call) {
   const int64_t a_step = a.strides.Back();
   const int64_t b_step = second_last(b.strides);
   WithWideType(y.type, [&]<class T>(T) {
-    ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+    ForEachResult(call, [&](const Shape& index, int64_t position) {
       const int64_t row = OffsetOf(to_row, index);
       const int64_t column = OffsetOf(to_column, index);
       T sum = 0;
@@ -119,6 +119,7 @@ void Attention(const Call& call) {
   const AttentionGeometry geometry = AttentionGeometryOf(call.attributes, call);
   ForEachIndex(geometry.batch, [&](const Shape& batch, int64_t /*position*/) {
     for (int64_t row = 0; row < geometry.rows; ++row) {
+      call.context.CheckInterrupt();
       AttendRow(call, geometry, batch, row);
     }
   });

@@ -17,7 +17,7 @@ using In = ProductInput;
 void MatMulOfKept(const Call& call) {
   const PlannedTensor& x = call.Input(In::kX);
   const PlannedTensor& weights = call.Input(In::kWeights);
-  ForEachIndex(call.Output().shape, [&](const Shape& index, int64_t position) {
+  ForEachResult(call, [&](const Shape& index, int64_t position) {
     const int64_t row = OffsetOf(x.strides, index) - index.Back() * x.strides.Back();
     double sum = 0;
     for (int64_t k = 0; k < x.shape.Back(); ++k) {
@@ -51,7 +51,7 @@ void RunAs(const Call& call, void (*product)(const Call&)) {
   PlannedTensor y =
       PlannedTensor::Dense(call.Output().type, shape, is_transposed ? call.scratch : call.Output().data);
   const PlannedTensor* outputs[] = {&y};
-  product({{inputs, outputs}, call.attributes, call.activation, nullptr});
+  product({{inputs, outputs}, call.attributes, call.activation, nullptr, call.context});
   if (is_transposed) {
     std::rotate(y.shape.begin(), y.shape.end() - 1, y.shape.end());
     std::rotate(y.strides.begin(), y.strides.end() - 1, y.strides.end());

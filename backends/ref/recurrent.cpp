@@ -37,6 +37,7 @@ class Sequence {
   void Run(Cell cell) {
     const Shape& x = call_.Input(kX).shape;
     for (int64_t turn = 0; turn < x[0]; ++turn) {
+      call_.context.CheckInterrupt();
       step_ = settings_.reverse ? x[0] - 1 - turn : turn;
       const bool is_live = step_ < LengthOf(call_, item_);
       if (is_live) {

@@ -35,7 +35,7 @@ void Resize(const Call& call) {
   const ResizeMap map = ResizeMap(call.attributes, call).Cropped(call);
   const double fill = call.attributes.Float("fill");
   const bool is_nearest = call.attributes.String("mode") == "nearest";
-  ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+  ForEachResult(call, [&](const Shape& index, int64_t position) {
     int64_t nearest = 0;
     for (size_t axis = 0; axis < index.Rank(); ++axis) {
       if (map.IsOutside(axis, index[axis])) {
@@ -79,7 +79,7 @@ void RoiPool(const Call& call) {
   const PlannedTensor& y = call.Output();
   const Region::Settings settings(call.attributes);
   Region::CheckAll(settings, call);
-  ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+  ForEachResult(call, [&](const Shape& index, int64_t position) {
     std::optional<double> result;
     Region(settings, call, index[0]).ForEachTap(index[1], index[2], [&](const Tap& tap) {
       const double term = tap.weight * Load(x, tap.offset + index[3] * x.strides[3]);

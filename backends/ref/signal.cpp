@@ -48,6 +48,7 @@ void Dft(const Call& call) {
   Walk(geometry.lines, {x.strides, y.strides}).ForEach([&](const Walk::Offsets& first, int64_t /*position*/) {
     LoadSignal(x, axis, first[0], is_real, signal);
     for (int64_t k = 0; k < y.shape[axis]; ++k) {
+      call.context.CheckInterrupt();
       Complex sum = 0;
       for (int64_t i = 0; i < length; ++i) {
         sum += signal[i] * roots[i * k % length];

@@ -29,7 +29,8 @@ void RunAs(const Call& call, std::string_view of_floats, const Place& place) {
   std::array<const PlannedTensor*, kWeightScaleInput> inputs{};
   std::copy_n(call.inputs.begin(), inputs.size(), inputs.begin());
   inputs[kWeights] = &reals;
-  FindKernel(of_floats)->run({{inputs, call.outputs}, call.attributes, call.activation, nullptr});
+  FindKernel(of_floats)->run(
+      {{inputs, call.outputs}, call.attributes, call.activation, nullptr, call.context});
 }
 
 void MatMul(const Call& call) {

@@ -91,7 +91,7 @@ void Conv(const Call& call) {
       (kIsTransposed ? TransposedWindow : ConvWindow)(call.attributes, x.shape, weights.shape);
   const int64_t group_inputs = weights.shape.Back();
   const int64_t group_outputs = weights.shape[0] / call.attributes.Int("groups");
-  ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+  ForEachResult(call, [&](const Shape& index, int64_t position) {
     const int64_t channel = index.Back();
     Strides weight_strides = weights.strides;
     Patch patch = kIsTransposed ? TransposedPatchAt(window, index, x.strides, weight_strides)
@@ -126,7 +126,7 @@ void MaxPool(const Call& call) {
   const PlannedTensor& y = call.Output();
   const Window window = PoolWindow(call.attributes, x.shape);
   WithWideType(x.type, [&]<class T>(T) {
-    ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+    ForEachResult(call, [&](const Shape& index, int64_t position) {
       const auto [largest, count] = Pool<T>(x, window, index, kMaximum);
       if (count == 0) {
         Store(y, position, -std::numeric_limits<double>::infinity());
@@ -147,7 +147,7 @@ void ArgMaxPool(const Call& call) {
   Strides pixel_strides = DenseStrides(image);
   pixel_strides[0] = 0;
   WithWideType(x.type, [&]<class T>(T largest) {
-    ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+    ForEachResult(call, [&](const Shape& index, int64_t position) {
       const Patch patch = PatchAt(window, index, x.strides, none);
       const Patch pixels = PatchAt(window, index, pixel_strides, none);
       int64_t best = -1;
@@ -180,7 +180,7 @@ void AveragePool(const Call& call) {
   const Window window = PoolWindow(call.attributes, x.shape);
   const bool count_padding = call.attributes.Int("count_include_pad") != 0;
   const bool divides = call.attributes.Int("divide") != 0;
-  ForEachIndex(y.shape, [&](const Shape& index, int64_t position) {
+  ForEachResult(call, [&](const Shape& index, int64_t position) {
     const auto [sum, count] = Pool<double>(x, window, index, kAdd);
     const double divisor = count_padding ? TapsWithPadding(window, index) : static_cast<double>(count);
     Store(y, position, divides && divisor != 0 ? sum / divisor : sum);

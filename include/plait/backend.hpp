@@ -73,7 +73,7 @@ class PLAIT_API RunContext {
 
   /// Calls `body(task, worker)` for each task below `tasks`, in any order. No two calls at once have the same
   /// worker number, which is below the `workers` given to Plan(). `body` must not throw, and what a task
-  /// computes must not depend on the number of workers.
+  /// computes must not depend on the number of workers. It may stop early and throw, as CheckInterrupt().
   template <class Body>
   void ParallelFor(int64_t tasks, const Body& body) const {
     ForEachTask(tasks, &body, [](const void* erased, int64_t task, size_t worker) {

@@ -92,8 +92,8 @@ class PLAIT_API IProfiler {
                       Clock::time_point end) noexcept = 0;
 };
 
-/// The deadline and the stop token are checked between workloads and in each round of a loop, and they end a
-/// wait for memory.
+/// The deadline and the stop token are checked between workloads, in each round of a loop and now and then in
+/// a long workload on the CPU, and they end a wait for memory.
 struct RunOptions {
   Clock::time_point deadline = Clock::time_point::max();
   std::stop_token stop{};

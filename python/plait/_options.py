@@ -40,7 +40,7 @@ class Cancellation:
 
 class WaitOptions(TypedDict, total=False):
     timeout: float | None
-    """After this many seconds the call fails with DEADLINE: in a queue, in a wait or between workloads."""
+    """After this many seconds the call fails with DEADLINE: in a queue, in a wait or in the run."""
     memory_timeout: float | None
     """In place of the runtime's. Zero fails at once, with BUDGET_BUSY, where a budget has no room."""
     cancellation: Cancellation | None

@@ -23,12 +23,15 @@ class TaskRanges {
     }
   }
 
+  /// `body` returns whether to go on.
   template <class Body>
   void Drain(size_t worker, const Body& body) {
     for (size_t turn = 0; turn < count_; ++turn) {
       Range& range = ranges_[(worker + turn) % count_];
       for (int64_t task = 0; range.next < range.end && (task = range.next++) < range.end;) {
-        body(task);
+        if (!body(task)) {
+          return;
+        }
       }
     }
   }
@@ -45,13 +48,17 @@ class TaskRanges {
   std::array<Range, kMostRanges> ranges_;
 };
 
+bool IsLate(const RunOptions& options) {
+  return options.deadline != Clock::time_point::max() && Clock::now() >= options.deadline;
+}
+
 }  // namespace
 
 void RunContext::CheckInterrupt() const {
   if (options_.stop.stop_requested()) {
     Fail(ErrorCode::kCancelled, "the run was cancelled");
   }
-  if (options_.deadline != Clock::time_point::max() && Clock::now() >= options_.deadline) {
+  if (IsLate(options_)) {
     Fail(ErrorCode::kDeadline, "the run passed its deadline");
   }
 }
@@ -61,6 +68,7 @@ void RunContext::ForEachTask(int64_t tasks, const void* body, Task call) const {
       executor_ != nullptr ? std::min(static_cast<int64_t>(executor_->Workers()), tasks) : 1;
   if (workers <= 1) {
     for (int64_t task = 0; task < tasks; ++task) {
+      CheckInterrupt();
       call(body, task, 0);
     }
     return;
@@ -69,13 +77,25 @@ void RunContext::ForEachTask(int64_t tasks, const void* body, Task call) const {
     TaskRanges ranges;
     const void* body;
     Task call;
-  } job{{tasks, static_cast<size_t>(workers)}, body, call};
+    const RunOptions& options;
+    std::atomic<bool> is_cut_short = false;
+  } job{{tasks, static_cast<size_t>(workers)}, body, call, options_};
   const IExecutor::Job drain = [](void* argument, size_t worker) noexcept {
     const os::FloatModeScope float_mode;
     Job& shared = *static_cast<Job*>(argument);
-    shared.ranges.Drain(worker, [&](int64_t task) { shared.call(shared.body, task, worker); });
+    shared.ranges.Drain(worker, [&](int64_t task) {
+      if (shared.options.stop.stop_requested() || IsLate(shared.options)) {
+        shared.is_cut_short = true;
+        return false;
+      }
+      shared.call(shared.body, task, worker);
+      return true;
+    });
   };
   executor_->Run(static_cast<size_t>(workers), drain, &job);
+  if (job.is_cut_short) {
+    CheckInterrupt();
+  }
 }
 
 void Launch::Run(const RunContext& context) const {

@@ -213,6 +213,16 @@ void SegmentWriter::AllowInPlace(const IWorkload& workload, const TensorList& in
   }
 }
 
+void SegmentWriter::AddressEmptyOperands(Call& call) {
+  alignas(kMemoryAlignment) static constexpr std::byte kNowhere{};
+  const size_t count = call.tensors.inputs.size() + call.tensors.outputs.size();
+  for (const PlannedTensor*& operand : std::span(call.operands.get(), count)) {
+    if (operand != nullptr && std::ranges::count(operand->shape, 0) != 0) {
+      operand = Store({{operand->type, operand->shape, operand->strides, const_cast<std::byte*>(&kNowhere)}});
+    }
+  }
+}
+
 TensorList SegmentWriter::Compute(const TensorList& inputs, std::span<const ValueType> outputs) {
   const Instruction& instruction = program_.instructions[instruction_];
   const uint64_t next_copy_role = std::exchange(role_, kFirstOutputRole);
@@ -225,6 +235,9 @@ TensorList SegmentWriter::Compute(const TensorList& inputs, std::span<const Valu
   call.execution.first = instruction.backend;
   if (std::ranges::any_of(results, [](const PlacedTensor* result) { return result->block != kNoBlock; })) {
     AllowInPlace(*instruction.workload, inputs, *results.front());
+    if (instruction.space == kHostSpace) {
+      AddressEmptyOperands(call);
+    }
     Launch(call, *instruction.workload, instruction.space);
   }
   return results;

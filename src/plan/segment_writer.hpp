@@ -80,6 +80,8 @@ class SegmentWriter {
   const PlacedTensor* Store(const PlacedTensor& tensor) { return &segment_.tensors.emplace_back(tensor); }
   /// The dense tensor that a view transposes or broadcasts; null if it has gaps or runs backwards.
   const PlacedTensor* Unpermuted(const PlacedTensor& view);
+  /// Gives them an address that is not null, since a kernel may add offsets to it that it never follows.
+  void AddressEmptyOperands(Call& call);
   void Launch(Call& call, const IWorkload& workload, SpaceId space);
   void AllowInPlace(const IWorkload& workload, const TensorList& inputs, const PlacedTensor& output);
   /// Whether it is dense and covers the whole of a block of this kind.

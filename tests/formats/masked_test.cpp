@@ -41,7 +41,7 @@ std::string FileOf(const Tensor& tensor) {
 size_t CheckRoundTrip(const Tensor& tensor) {
   const std::string file = FileOf(tensor);
   const Model loaded = ReadBytes(file);
-  const Graph& graph = loaded.Data().graph;
+  const Graph& graph = ModelData::Of(loaded).graph;
   CHECK(std::memcmp(graph.values[graph.outputs[0]].data.get(), tensor.Data(), tensor.Bytes()) == 0);
   CHECK((Serialize(loaded) == file));
   return file.size();

@@ -18,17 +18,17 @@ TEST_CASE("a round trip keeps names, types, attributes, nested graphs and metada
   const Model original = ReadBytes(ExampleOnnx());
   const std::string file = Serialize(original);
   const Model loaded = ReadBytes(file);
-  const ModelData& data = loaded.Data();
+  const ModelData& data = ModelData::Of(loaded);
   CHECK(NamesOf(loaded.Inputs()) == std::vector<std::string>{"x", "flag"});
   CHECK(NamesOf(loaded.Outputs()) == std::vector<std::string>{"y", "steps"});
   CHECK(data.metadata.at("labels") == "cat\ndog");
   CHECK(ToString(data.graph.values[data.graph.inputs[0]].type) == "f32[?,1,4]");
   CHECK(ToString(data.graph.values[data.graph.inputs[1]].type) == "bool[...]");
-  REQUIRE(data.graph.nodes.size() == original.Data().graph.nodes.size());
+  REQUIRE(data.graph.nodes.size() == ModelData::Of(original).graph.nodes.size());
   for (size_t index = 0; index < data.graph.nodes.size(); ++index) {
     const GraphNode& node = data.graph.nodes[index];
-    const GraphNode& expected = original.Data().graph.nodes[index];
-    CHECK(Describe(data.graph, node) == Describe(original.Data().graph, expected));
+    const GraphNode& expected = ModelData::Of(original).graph.nodes[index];
+    CHECK(Describe(data.graph, node) == Describe(ModelData::Of(original).graph, expected));
     CHECK(node.attributes == expected.attributes);
     CHECK(node.bodies.size() == expected.bodies.size());
   }
@@ -41,7 +41,7 @@ TEST_CASE("float attributes keep their bits") {
   const Value x = builder.Input("x", DataType::kFloat32, {});
   builder.Output("y", builder.Op("Clip", {x}, {{"alpha", -0.0}, {"beta", 0.1}}));
   const Model loaded = ReadBytes(Serialize(builder.Build()));
-  const Attributes& attributes = loaded.Data().graph.nodes.at(0).attributes;
+  const Attributes& attributes = ModelData::Of(loaded).graph.nodes.at(0).attributes;
   CHECK(std::signbit(attributes.Float("alpha")));
   CHECK(attributes.Float("beta") == 0.1);
 }
@@ -59,7 +59,7 @@ TEST_CASE("equal constants are stored once, aligned, and unused ones not at all"
   CHECK(file.size() < 2 * weights.size() * sizeof(float));
 
   const Model loaded = ReadBytes(file);
-  const Graph& graph = loaded.Data().graph;
+  const Graph& graph = ModelData::Of(loaded).graph;
   const GraphValue& a = graph.values[graph.outputs[1]];
   const GraphValue& b = graph.values[graph.outputs[2]];
   CHECK(ToString(b.type) == "f32[10,100]");

@@ -16,6 +16,12 @@ fuzz_targets = {
   'state': ['state.cpp', 'words', declare_dependency(link_with: test_networks)],
   'weight_cache': ['weight_cache.cpp', 'words', declare_dependency(link_with: test_networks)],
 }
+# tools/fuzz fuzzes. The tests only give each target some files: these, or else ones of another kind.
+seed_folders = {'plait': '../compatibility/v1', 'state': '../compatibility/v1', 'onnx': '../../samples/digits'}
+foreach name : ['npy', 'text', 'matrix_market', 'exif']
+  seed_folders += {name: 'seeds' / name}
+  fuzz_targets += {name: [name + '.cpp', 'bytes', runner_io_dep]}
+endforeach
 if has_cuda
   fuzz_targets += {
     'kernel_cache': ['kernel_cache.cpp', 'words', declare_dependency(link_with: cuda_toolchain)],
@@ -28,11 +34,16 @@ foreach name, parts : fuzz_targets
     'override_options': test_options,
   }
   if get_option('fuzz')
-    executable('fuzz_' + name, parts[0],
+    target = executable('fuzz_' + name, parts[0],
       link_with: fuzz_shared,
       link_whole: mutators[parts[1]],
       link_args: '-fsanitize=fuzzer',
       kwargs: arguments,
+    )
+    test('the fuzz target ' + name, target,
+      args: ['-runs=0', meson.current_source_dir() / seed_folders.get(name, 'seeds/npy')],
+      env: {'CUDA_HOME': has_cuda ? cuda_toolkit : ''},
+      suite: 'fuzz',
     )
   else
     static_library('fuzz_' + name, parts[0], kwargs: arguments)

@@ -278,6 +278,21 @@ def test_bad_functions_are_named(call, functions, message):
         run_plait(parse(f"g (float[2] x) => (y) {{ outer = Abs(x)  y = {call} }} {functions}"), {})
 
 
+def doubling(levels):
+    calls = [function(f"F{n}", f"h = local.F{n - 1}(x) y = local.F{n - 1}(h)") for n in range(1, levels + 1)]
+    functions = function("F0", "y = Neg(x)") + "".join(calls)
+    return parse(f"g (float[2] x) => (y) {{ y = local.F{levels}(x) }} {functions}").SerializeToString()
+
+
+def test_functions_unfold_only_so_far():
+    limits = plait.Limits(function_bytes=100_000)
+    assert plait.load(doubling(3), limits=limits).run({"x": f32([1, 2])})["y"].tolist() == [1, 2]
+    with pytest.raises(plait.Error, match="the limit function_bytes is 100000"):
+        plait.load(doubling(50), limits=limits)
+    with pytest.raises(plait.Error, match="the limit nodes is 1000"):
+        plait.load(doubling(50), limits=plait.Limits(nodes=1000))
+
+
 def sparse_model(values, indices, as_node):
     sparse = helper.make_sparse_tensor(
         numpy_helper.from_array(values, "w"), numpy_helper.from_array(i64(indices)), [2, 3]

@@ -93,7 +93,7 @@ def test_two_huge_matrices_multiply():
 
 def test_empty_rows_take_no_memory():
     source = model(matrix(2**40, 3, 10), [("MatMul", ["a", "x"], "y", {})], {"x": integers(3)})
-    network = plait.Runtime(budgets={"cpu": 1 << 20}).load(source)
+    network = plait.Runtime(budgets={"cpu": 1 << 20}).load(source, limits=plait.Limits(tensor_bytes=2**42))
     assert network.output_shapes({"x": (3,)}) == {"y": (2**40,)}
 
 

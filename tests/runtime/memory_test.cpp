@@ -60,7 +60,8 @@ TEST_CASE("a failed allocation leaves the handle unallocated and usable") {
 }
 
 TEST_CASE("the operating system's refusal is an error too") {
-  const Network network(SmallConvNet(), {}, {.allocator = std::make_shared<Allocator>()});
+  const Network network(SmallConvNet(), {.limits = {.tensor_bytes = SIZE_MAX}},
+                        {.allocator = std::make_shared<Allocator>()});
   CheckError(ErrorCode::kOutOfMemory, {"could not allocate"}, [&] {
     network.handle->Allocate({{"x", {1 << 20, 3, 4096, 4096}}});
   });

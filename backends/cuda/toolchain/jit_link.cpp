@@ -41,10 +41,12 @@ class LinkJob {
 
   std::string Run(std::span<const SharedImage> inputs, const std::vector<std::string>& arguments) {
     Check(api_.create(&handle_, arguments.size(), PointersTo(arguments).data()));
+    names_.resize(inputs.size());
     for (size_t index = 0; index < inputs.size(); ++index) {
       const Image& input = *inputs[index];
+      names_[index] = Format("image{}", index);
       Check(api_.add(handle_, input.kind == Image::Kind::kPtx ? NVJITLINK_INPUT_PTX : NVJITLINK_INPUT_CUBIN,
-                     input.bytes.data(), input.bytes.size(), Format("image{}", index).c_str()));
+                     input.bytes.data(), input.bytes.size(), names_[index].c_str()));
     }
     Check(api_.complete(handle_));
     size_t size = 0;
@@ -81,6 +83,7 @@ class LinkJob {
   }
 
   JitLink api_;
+  std::vector<std::string> names_;  ///< nvJitLink keeps pointers to them, for its log.
   nvJitLinkHandle handle_ = nullptr;
 };
 

@@ -260,7 +260,8 @@ Region::Bin Region::BinOf(const Axis& axis, int64_t position) const {
             within(axis.start + std::ceil(Narrow((index + 1) * axis.bin)), size), true};
   }
   const double start = axis.start + index * axis.bin;
-  if (axis.samples <= kMostSamples) {
+  constexpr double kWidestWholeBin = 8;
+  if (axis.bin <= kWidestWholeBin) {
     return {start, 0, static_cast<int64_t>(axis.samples), true};
   }
   // A box far larger than the image takes no longer than one that covers it.

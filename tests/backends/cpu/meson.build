@@ -29,6 +29,10 @@ cpu_test = executable('cpu_test',
 )
 test('cpu', cpu_test, suite: 'backends', timeout: 600)
 
+# A sanitizer adds symbols of its own.
+if get_option('b_sanitize') != 'none'
+  subdir_done()
+endif
 check_symbols = find_program('check_symbols.sh')
 nm = find_program('nm').full_path()
 foreach isa, kernels : cpu_kernel_libraries + {'stand_in': stand_in_kernels}

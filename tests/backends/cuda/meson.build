@@ -30,7 +30,7 @@ cuda_networks_test = executable('cuda_networks_test', 'networks_test.cpp', 'spar
   override_options: test_options,
 )
 # The stand-in takes only what the real toolchain has compiled for its capability.
-foreach capability : ['80', '90']
+foreach capability : get_option('b_sanitize') == 'none' ? ['80', '90'] : ['90']
   variables = cuda_variables + {'PLAIT_STAND_IN_CAPABILITY': capability}
   test('operators on the stand-in, sm_' + capability, cuda_operators_test, env: variables, kwargs: on_stand_in)
   test('networks on the stand-in, sm_' + capability, cuda_networks_test, env: variables, kwargs: on_stand_in)

@@ -199,8 +199,14 @@ def test_a_model_that_makes_no_sense(path, value, code, cause):
     assert cause in refusal(model, code)
 
 
-@pytest.mark.parametrize(("depth", "calls", "cause"), [(200, 1, "nest more than"), (50, 2, "too often")])
-def test_subgraphs_that_call_each_other_without_bound(depth, calls, cause):
+@pytest.mark.parametrize(
+    ("depth", "calls", "code", "cause"),
+    [
+        (200, 1, ErrorCode.UNSUPPORTED, "the limit nesting is 64"),
+        (50, 2, ErrorCode.MALFORMED_MODEL, "too often"),
+    ],
+)
+def test_subgraphs_that_call_each_other_without_bound(depth, calls, code, cause):
     model = Model()
     graphs = [model.main, *(Subgraph(model) for _ in range(depth))]
     for graph, inner in zip(graphs, [*graphs[1:], None], strict=True):
@@ -208,7 +214,7 @@ def test_subgraphs_that_call_each_other_without_bound(depth, calls, cause):
         for _ in range(calls if inner else 0):
             x = graph.op("STABLEHLO_COMPOSITE", [x], [graph.tensor("f")], call(inner))
         graph.output(x)
-    assert cause in refusal(model, ErrorCode.MALFORMED_MODEL)
+    assert cause in refusal(model, code)
 
 
 def test_huge_declared_sizes_cost_nothing_until_they_are_run():
@@ -218,7 +224,8 @@ def test_huge_declared_sizes_cost_nothing_until_they_are_run():
         "FILL", [graph.constant(huge), graph.input(f32(1), "x")], [graph.tensor("f", huge.tolist())]
     )
     graph.output(graph.op("TANH", [filled], [graph.tensor("f", huge.tolist())]))
-    handle = plait.load(model.build()).create_handle()
+    assert "tensor_bytes" in refusal(model, ErrorCode.UNSUPPORTED)
+    handle = plait.load(model.build(), limits=plait.Limits(tensor_bytes=2**60)).create_handle()
     with pytest.raises(plait.Error, match="memory"):
         handle.run({"x": f32(1)})
 
