@@ -58,22 +58,29 @@ class RoiPool final : public Workload {
     const auto pool = settings_.mode == Region::Mode::kAverage ? Sum : Maximum;
     const int64_t taps = std::max(kUsualTaps, 4 * settings_.samples * settings_.samples);
     const int64_t bins = shape[1] * shape[2];
-    const auto pool_bins = [&](int64_t bin, int64_t end, size_t /*worker*/) {
-      while (bin < end) {
-        const int64_t box = bin / bins;
+    // A bin may have millions of taps, so its channels are cut into pieces, between which a run can end.
+    const int64_t pieces = DivideUp(shape[3], kPieceChannels);
+    const auto pool_pieces = [&](int64_t item, int64_t end, size_t /*worker*/) {
+      while (item < end) {
+        const int64_t box = item / pieces / bins;
         const Region region(settings_, tensors, box);
-        for (; bin < std::min(end, (box + 1) * bins); ++bin) {
-          float* y = tensors.Output().As<float>() + bin * shape[3];
-          pool(x, region, bin % bins / shape[2], bin % shape[2], {y, static_cast<size_t>(shape[3])});
+        for (; item < std::min(end, (box + 1) * bins * pieces); ++item) {
+          const int64_t bin = item / pieces;
+          const int64_t first = item % pieces * kPieceChannels;
+          const std::span y(tensors.Output().As<float>() + bin * shape[3] + first,
+                            std::min(kPieceChannels, shape[3] - first));
+          pool(x + first, region, bin % bins / shape[2], bin % shape[2], y);
         }
       }
     };
-    ForEachShare(context, shape[0] * bins, kLocatingCost + std::min(taps, kTaskCost) * shape[3], pool_bins);
+    const int64_t cost = kLocatingCost + taps * std::min(kPieceChannels, shape[3]);
+    ForEachShare(context, shape[0] * bins * pieces, cost, pool_pieces);
   }
 
  private:
   /// Two samples each way, of four pixels each.
   static constexpr int64_t kUsualTaps = 16;
+  static constexpr int64_t kPieceChannels = 1024;
 
   static void Sum(const float* x, const Region& region, int64_t row, int64_t column, std::span<float> y) {
     std::array<Tap, 4 * kUsualTaps> taps;

@@ -59,6 +59,7 @@ class StructureChecker {
       if (const GraphValue& value = graph_.values[id]; value.IsConstant()) {
         CheckType(value.type);
         Check(value.type.StaticShape().has_value(), "constant {} has no fixed shape", id);
+        CheckTensor(value.type, limits_);
         defined_[id] = true;
       }
     }
@@ -125,13 +126,9 @@ void CheckTensors(const ModelData& model) {
     check(graph.inputs[input], [&] { return Format("input {}", Quote(model.inputs[input].name)); });
   }
   for (const GraphNode& node : graph.nodes) {
-    const auto describe = [&] { return Describe(graph, node); };
-    for (const ValueId input : node.inputs) {
-      if (input != kNoValue && graph.values[input].IsConstant()) {
-        check(input, describe);
-      }
+    for (const ValueId output : node.outputs) {
+      check(output, [&] { return Describe(graph, node); });
     }
-    std::ranges::for_each(node.outputs, [&](ValueId output) { check(output, describe); });
   }
 }
 

@@ -59,38 +59,43 @@ double ElementsOf(const Graph& graph, ValueId id) {
   return id != kNoValue ? static_cast<double>(graph.values[id].type.StaticShape().value().Elements()) : 0;
 }
 
-/// Of the constants here and in nested graphs.
-double ConstantElements(const Graph& graph) {
+/// Of the constants here and in nested graphs. Any number of them may share their elements, which count once.
+double ConstantElements(const Graph& graph, std::set<const std::byte*>& counted) {
   double elements = 0;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    elements += graph.values[id].IsConstant() ? ElementsOf(graph, id) : 0;
+    const GraphValue& value = graph.values[id];
+    elements += value.IsConstant() && counted.insert(value.data.get()).second ? ElementsOf(graph, id) : 0;
   }
   for (const GraphNode& node : graph.nodes) {
     for (const Graph& body : node.bodies) {
-      elements += ConstantElements(body);
+      elements += ConstantElements(body, counted);
     }
   }
   return elements;
 }
 
-/// Roughly how much work the node is.
+/// Roughly how much work the node is, and rather too much than too little.
 double StepsOf(const Graph& graph, const GraphNode& node) {
-  double steps = 0;
+  double results = 0;
   for (const ValueId output : node.outputs) {
-    steps += ElementsOf(graph, output);
+    results += ElementsOf(graph, output);
   }
   double largest = 0;
   for (const ValueId input : node.inputs) {
     largest = std::max(largest, ElementsOf(graph, input));
   }
-  if (node.op->Is(kManyTerms)) {
-    // A result has a term for each weight of its channel, or else for each element of that.
-    const Shape shape = graph.values[node.outputs[0]].type.StaticShape().value();
-    const int64_t channels = shape.Rank() > 0 ? std::max<int64_t>(shape.Back(), 1) : 1;
-    const double terms = node.op->Is(kHasEpilogue) ? ElementsOf(graph, node.inputs[1]) : largest;
-    steps *= 1 + terms / static_cast<double>(channels);
+  if (!node.op->Is(kManyTerms)) {
+    return node.op->view != nullptr ? results : results + largest;
   }
-  return node.op->view != nullptr ? steps : steps + largest;
+  if (!node.op->Is(kHasEpilogue) && !node.op->Is(kChannelsLast)) {
+    return (results + largest) * largest;
+  }
+  // A result has a term for each weight of its channel, or else for each element of that, or for each sample.
+  const Shape shape = graph.values[node.outputs[0]].type.StaticShape().value();
+  const auto channels = static_cast<double>(shape.Rank() > 0 ? std::max<int64_t>(shape.Back(), 1) : 1);
+  const auto samples = static_cast<double>(node.Is("RoiPool") ? 2 * node.attributes.Int("samples") : 0);
+  const double terms = (node.op->Is(kHasEpilogue) ? ElementsOf(graph, node.inputs[1]) : largest) / channels;
+  return results * (1 + terms + samples * samples) + largest;
 }
 
 bool Spend(FoldingBudget& budget, double steps) {
@@ -153,8 +158,9 @@ std::vector<GraphValue> Compute(const Graph& graph, const GraphNode& node, const
 FoldingBudget BudgetFor(const ModelData& model) {
   // Casting, transposing and dequantising weights of any size never comes near the limit.
   constexpr double kFreeStepsPerElement = 64;
+  std::set<const std::byte*> counted;
   return {static_cast<double>(model.limits.folding_steps) +
-          kFreeStepsPerElement * ConstantElements(model.graph)};
+          kFreeStepsPerElement * ConstantElements(model.graph, counted)};
 }
 
 bool IsQuantizedConstant(const Graph& graph, const GraphNode& node) {

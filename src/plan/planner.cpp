@@ -10,6 +10,7 @@
 #include "core/strides.hpp"
 #include "graph/evaluate.hpp"
 #include "graph/infer.hpp"
+#include "graph/limits.hpp"
 #include "plan/node_planner.hpp"
 #include "plan/segment_writer.hpp"
 
@@ -371,6 +372,9 @@ void SetInput(Frontier& start, size_t input, DataType type, const Shape& shape, 
 }
 
 std::unique_ptr<Segment> PlanSegment(const Program& program, const Frontier& entry, const Segment* guide) {
+  for (const auto& value : entry.values) {
+    CheckTensor(ValueType::Of(value.tensor.type, value.tensor.shape), program.limits);
+  }
   auto segment = std::make_unique<Segment>();
   segment->entry = entry;
   Planner(program, *segment).Run(guide);

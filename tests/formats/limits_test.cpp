@@ -1,6 +1,7 @@
 /// Each limit lets a model through that just fits, and refuses one that does not by its name.
 #include <plait/graph_builder.hpp>
 
+#include "core/bytes.hpp"
 #include "formats/files.hpp"
 #include "formats/onnx_writer.hpp"
 #include "support/catch.hpp"
@@ -52,6 +53,24 @@ TEST_CASE("the limits on rank, nodes and tensors") {
             &Limits::nodes, 2, "nodes");
   CheckError(kInvalidArgument, {"rank is 9", "at most 8"},
              [] { ReadUnder(Expanding({1}).File(), {.rank = 9}); });
+}
+
+TEST_CASE("the limit on tensors holds for constants wherever they are, and for inputs of open size") {
+  const onnx::TensorProto table = onnx::FloatTensor({100}, Floats(100, 1));
+  CheckEdge(GraphProto().Initializer("w", table).Output("w"), &Limits::tensor_bytes, 400, "tensor_bytes");
+  const GraphProto branch =
+      GraphProto().Initializer("w", table).Node("ReduceSum", {"w"}, {"sum"}).Output("sum");
+  CheckEdge(GraphProto()
+                .Input("c", Ints{}, onnx::kBool)
+                .Node("If", {"c"}, {"y"}, {{"then_branch", branch}, {"else_branch", branch}})
+                .Output("y"),
+            &Limits::tensor_bytes, 400, "tensor_bytes");
+
+  const Network network(
+      GraphProto().Input("x", Ints{-1}).Node("ReduceSum", {"x"}, {"y"}).Output("y").Import(),
+      {.limits = {.tensor_bytes = 400}});
+  CHECK_NOTHROW(network.Run(Inputs(RandomTensor({100}))));
+  CheckError(kUnsupported, {"f32[101]", "tensor_bytes"}, [&] { network.Run(Inputs(RandomTensor({101}))); });
 }
 
 TEST_CASE("the limit on nesting can be lowered and raised") {
@@ -111,6 +130,32 @@ TEST_CASE("constants that double in each step stop being folded, and a load does
   b.Output("y", list);
   const Network network(b.Build(), {.limits = {.folding_steps = 100'000}});
   CHECK(network.Info().weight_bytes < 1'000'000);
+}
+
+TEST_CASE("small constants that would take long to compute are not folded") {
+  GraphBuilder b;
+  const auto ones = [&](const Ints& shape) { return b.Op("Expand", {b.Scalar(1), b.Ints(shape)}); };
+  b.Output("pooled", b.Op("RoiPool", {ones({1, 2, 2, 1}), ones({1, 4}), b.Ints({0})},
+                          {{"height", 2}, {"width", 2}, {"samples", 1000}}));
+  b.Output("determinant", b.Op("Det", {ones({200, 200})}));
+  // These share their elements, and so add to the allowance only once.
+  const std::shared_ptr<const std::byte> zeros = AllocateBytes(1000);
+  for (int copy = 0; copy < 300; ++copy) {
+    b.Output("copy" + std::to_string(copy), b.Constant(DataType::kUInt8, {1000}, zeros));
+  }
+  const std::string ops = Network(b.Build(), {.limits = {.folding_steps = 1'000'000}}).Ops();
+  CHECK(ops.find("RoiPool") != ops.npos);
+  CHECK(ops.find("Det") != ops.npos);
+}
+
+TEST_CASE("RoiPool gives the same for channels that it cuts into pieces") {
+  GraphBuilder b;
+  const Value boxes = b.Constant(FloatTensor({2, 4}, {0, 0, 2, 1, -9, -9, 40, 40}).View());
+  b.Output("y", b.Op("RoiPool", {b.Input("x", kF32, {1, 3, 3, 2050}), boxes, b.Ints({0, 0})},
+                     {{"height", 2}, {"width", 3}}));
+  const Model model = b.Build();
+  const Tensors x = Inputs(RandomTensor({1, 3, 3, 2050}));
+  CHECK(Distance(Network(model).Run(x), Network(model, Plainly()).Run(x)) < 1e-6);
 }
 
 TEST_CASE("what is left unfolded is reported, and gives the same result") {
