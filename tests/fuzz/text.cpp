@@ -14,8 +14,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<std::string> lines;
   AllowBadInput([&] { lines = DecodeLabelLines(bytes); });
   for (const size_t classes : {size_t{2}, size_t{3}, lines.size()}) {
-    const auto labels = LabelsFor(lines, classes, IgnoreNote);
-    Require(labels ? labels->size() == classes : classes != lines.size() || lines.empty());
+    AllowBadInput([&] {
+      const auto labels = LabelsFor(lines, classes, IgnoreNote);
+      Require(labels ? labels->size() == classes : classes != lines.size() || lines.empty());
+    });
   }
   return 0;
 }

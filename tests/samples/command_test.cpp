@@ -117,6 +117,48 @@ TEST_CASE_METHOD(Shell, "Labels come from a file, if their count is right") {
   CHECK(Has(err, "has 2 labels"));
 }
 
+TEST_CASE_METHOD(Shell, "Labels that are too few for one output may name another") {
+  const std::string labels = Write("labels.txt", "# pets\ncat\ndog\n");
+  GraphBuilder builder;
+  builder.Output("three", builder.Op("Relu", {builder.Input("a", DataType::kFloat32, {1, 3})}));
+  builder.Output("two", builder.Op("Relu", {builder.Input("b", DataType::kFloat32, {1, 2})}));
+  const Json outputs =
+      Report({"run", Save(builder), "-i", "a=0", "-i", "b=0", "--labels", labels})["outputs"];
+  CHECK(outputs.at(1).at("top").at(0).at(0).at("label") == "cat");
+  CHECK(Plait({"run", digits, "--labels", Write("nine.txt", "# digits\na\nb\nc\nd\ne\nf\ng\nh\ni\n")}) == 6);
+  CHECK(Has(err, "nine.txt: \"# digits\" is a header or a comment"));
+}
+
+TEST_CASE_METHOD(Shell, "A log that the command prints to is added to, not replaced") {
+  const std::string log = Write("log", "earlier\n");
+  const auto shell = [&](const std::string& line) {
+    return Start("sh", {"-c", R"(log=$2; "$0" )" + line, FromMeson("PLAIT_RUNNER"), digits, log});
+  };
+  const std::string trace =
+      GENERATE("/dev/stdout >>$log", "$log >>$log", "/dev/stderr 2>>$log", "/dev/fd/3 3>>$log");
+  CHECK(shell("run \"$1\" --trace " + trace) == 0);
+  const std::string written = ReadFile(log);
+  CHECK((written.starts_with("earlier\n") && Has(written, "traceEvents")));
+  CHECK(Has(written + out, "f32[1,10]"));
+
+  CHECK(shell("convert \"$1\" -o /dev/stdout >>$log") == 6);
+  CHECK(Has(err, "is where this command prints"));
+  CHECK(ReadFile(log) == written);
+}
+
+// Another user's link needs privileges to make. The system refuses this one since it counts the links to
+// folders too.
+TEST_CASE_METHOD(Scratch, "A link that the system refuses to follow is not followed") {
+  constexpr int kLinks = 25;
+  std::filesystem::create_symlink(".", Path("here"));
+  for (int link = 0; link < kLinks; ++link) {
+    std::filesystem::create_symlink("here/" + std::to_string(link + 1), Path(std::to_string(link)));
+  }
+  const std::string target = Write(std::to_string(kLinks), "old");
+  test::CheckError(ErrorCode::kFileAccess, {"cannot write"}, [&] { WriteFile(Path("0"), "new"); });
+  CHECK(ReadFile(target) == "old");
+}
+
 TEST_CASE_METHOD(Shell, "A summary tells of every kind of value") {
   GraphBuilder builder;
   const Value x = builder.Input("x", DataType::kFloat32, {4});

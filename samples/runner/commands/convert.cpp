@@ -94,9 +94,20 @@ void PrintOutputs(const Json& outputs, std::ostream& out) {
   table.Print(out);
 }
 
+/// The model would take the place of a log, and the report would go with that.
+void RefuseOwnStreams(const std::string& output) {
+  for (const char* stream : {"/dev/stdout", "/dev/stderr"}) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(output, stream, ignored)) {
+      FailInput("the output {} is where this command prints, which would be lost", Printable(output));
+    }
+  }
+}
+
 }  // namespace
 
 Json Convert(const Options& options, const Notify& notify) {
+  RefuseOwnStreams(options.output);
   const Model model = Model::Read(std::filesystem::path(options.model),
                                   {.signature = options.load.signature, .limits = options.load.limits});
   Json report = {{"output", options.output}};

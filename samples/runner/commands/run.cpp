@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <exception>
 
 #include <plait/profile.hpp>
 
@@ -74,27 +75,41 @@ std::optional<std::vector<std::string>> ChooseLabels(const std::vector<std::stri
   if (options.labels.empty()) {
     return classes > 0 && lines.size() == classes ? std::optional(lines) : std::nullopt;
   }
-  return LabelsFor(lines, classes,
-                   [&](const std::string& note) { notify(Printable(options.labels) + ": " + note); });
+  const std::string file = Printable(options.labels);
+  std::vector<std::string> notes;
+  auto labels = Within(file, [&] {
+    return LabelsFor(lines, classes, [&](const std::string& note) { notes.push_back(file + ": " + note); });
+  });
+  std::ranges::for_each(notes, notify);
+  return labels;
 }
 
 Json SummarizeAll(const std::vector<Tensor>& outputs, const NetworkInfo& network,
                   const std::vector<std::string>& lines, const Options& options, const Notify& notify) {
   Json summaries = Json::array();
   bool labels_used = false;
+  std::exception_ptr refusal;
   std::string shapes;
   for (const size_t index : WholePorts(network.outputs)) {
     const TensorInfo& port = network.outputs[index];
     const std::span<const Tensor> tensors = std::span(outputs).subspan(index);
     const Tensor& output = tensors.front();
-    const auto labels =
-        ChooseLabels(lines, SparseFormatOf(port.role) ? 0 : ClassCount(output), options, notify);
+    std::optional<std::vector<std::string>> labels;
+    try {
+      labels = ChooseLabels(lines, SparseFormatOf(port.role) ? 0 : ClassCount(output), options, notify);
+    } catch (const Error&) {
+      // They may be meant for another output.
+      refusal = std::current_exception();
+    }
     const bool looks_like_scores =
         outputs.size() == 1 && (IsFloat(output.Type()) || port.quantization) && output.GetShape().Rank() > 1;
     summaries.push_back(labels ? Summarize(tensors, port, options.top, *labels)
                                : Summarize(tensors, port, looks_like_scores ? options.top : 0, {}));
     labels_used = labels_used || labels;
     shapes += (shapes.empty() ? "" : ", ") + ToString(output.GetShape());
+  }
+  if (refusal && !labels_used) {
+    std::rethrow_exception(refusal);
   }
   if (!lines.empty() && !labels_used) {
     const std::string mismatch = fmt::format(

@@ -4,12 +4,14 @@
 #include <atomic>
 #include <cerrno>
 #include <fstream>
+#include <optional>
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "errors.hpp"
+#include "text/parse.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -38,6 +40,21 @@ std::filesystem::path TargetOf(const std::filesystem::path& path) {
     target = target.parent_path() / next;
   }
   FailAccess("write", path, std::make_error_code(std::errc::too_many_symbolic_link_levels));
+}
+
+/// The descriptor that the caller has given for this file: standard output or error, or the 3 of /dev/fd/3.
+std::optional<int> GivenDescriptor(const std::filesystem::path& path, const struct stat& file) {
+  std::error_code ignored;
+  const int named = std::filesystem::equivalent(path.parent_path(), "/dev/fd", ignored)
+                        ? ParseNumber<int>(path.filename().native()).value_or(-1)
+                        : -1;
+  for (const int descriptor : {named, STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat given {};
+    if (fstat(descriptor, &given) == 0 && given.st_dev == file.st_dev && given.st_ino == file.st_ino) {
+      return descriptor;
+    }
+  }
+  return std::nullopt;
 }
 
 /// Sets errno if it fails.
@@ -80,10 +97,22 @@ std::string ReadFile(const std::filesystem::path& path) {
   return bytes;
 }
 
-PendingFile::PendingFile(std::filesystem::path path, std::string_view bytes)
-    : path_(std::move(path)), target_(TargetOf(path_)) {
+PendingFile::PendingFile(std::filesystem::path path, std::string_view bytes) : path_(std::move(path)) {
   struct stat old {};
   const bool exists = stat(path_.c_str(), &old) == 0;
+  // A link that the system refuses to follow, such as another user's in /tmp, is not followed here either.
+  if (!exists && errno != ENOENT) {
+    FailAccess("write", path_, LastError());
+  }
+  // A new file would lose what that one holds and all that is printed later. Opening it again would lose the
+  // position.
+  if (const std::optional<int> given = exists ? GivenDescriptor(path_, old) : std::nullopt) {
+    if (!WriteAll(*given, bytes)) {
+      FailAccess("write", path_, LastError());
+    }
+    return;
+  }
+  target_ = TargetOf(path_);
   const bool is_file = !exists || S_ISREG(old.st_mode);
   const int descriptor =
       is_file ? OpenPartial(target_, partial_) : open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY);

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "errors.hpp"
 #include "text/lines.hpp"
@@ -19,6 +20,9 @@ using Cells = std::vector<std::string>;
 struct Line {
   size_t number = 0;
   std::string_view text;
+  /// The rows of missing values, such as ",,", between this line and its neighbours.
+  size_t missing_above = 0;
+  size_t missing_below = 0;
 };
 
 /// Between numbers. A space stands for any blanks.
@@ -48,14 +52,20 @@ bool IsComment(std::string_view line) {
 /// Those that are neither empty nor comments.
 std::vector<Line> FilledLines(std::string_view text) {
   std::vector<Line> lines;
+  size_t missing = 0;
   for (size_t number = 1; !text.empty(); ++number) {
     const std::string_view line = TakeLine(text);
     if (LowerCase(std::string(line)).find("%matrixmarket") != std::string::npos) {
       FailInput("line {}: %%MatrixMarket must be the first thing in the file", number);
     }
     if (!IsEmptyRow(line) && !IsComment(line)) {
-      lines.push_back({number, line});
+      lines.push_back({number, line, std::exchange(missing, 0)});
+    } else if (!line.empty() && IsEmptyRow(line)) {
+      ++missing;
     }
+  }
+  if (!lines.empty()) {
+    lines.back().missing_below = missing;
   }
   return lines;
 }
@@ -125,6 +135,21 @@ bool HeadsRowNames(const Cells& heading, const Cells& row) {
          (CountsFromZero(std::span(heading).subspan(1)) || std::ranges::none_of(heading, LooksLikeNumber));
 }
 
+size_t LeadingDigits(std::string_view text) {
+  return std::min(text.find_first_not_of("0123456789"), text.size());
+}
+
+std::string_view WithoutSign(std::string_view text) {
+  return text.substr(text.starts_with('-') || text.starts_with('+') ? 1 : 0);
+}
+
+/// Whether the separator between them may lie within one number, as in "1,234.5".
+bool MayBeGroups(std::string_view left, std::string_view right) {
+  constexpr size_t kGroup = 3;
+  left = WithoutSign(left);
+  return !left.empty() && LeadingDigits(left) == left.size() && LeadingDigits(right) == kGroup;
+}
+
 class TableReader {
  public:
   TableReader(const std::vector<Line>& lines, char separator)
@@ -138,12 +163,17 @@ class TableReader {
     table_.separator = separator_;
     table_.columns = first.size() - margin;
     CheckLastColumn(first.size());
+    if ((separator_ == ',' || separator_ == ' ') && (first.size() == 1 || !HasNamedColumns(first.size()))) {
+      CheckThousands();
+    }
     for (size_t row = headings_; row < lines_.size(); ++row) {
       Within(fmt::format("line {}", lines_[row].number), [&] { AddRow(CellsAt(row), margin); });
       table_.lines.push_back(lines_[row].number);
     }
-    if (const size_t gaps = table_.lines.back() - table_.lines.front() + 1 - table_.lines.size(); gaps > 0) {
-      table_.notes.push_back(fmt::format("{} empty or comment line(s) between its rows were left out", gaps));
+    const size_t gaps = table_.lines.back() - table_.lines.front() + 1 - table_.lines.size() +
+                        lines_[headings_].missing_above + lines_.back().missing_below;
+    if (gaps > 0) {
+      table_.notes.push_back(fmt::format("{} empty or comment line(s) among its rows were left out", gaps));
     }
     return std::move(table_);
   }
@@ -182,6 +212,38 @@ class TableReader {
     const size_t cells = SplitCells(lines_[headings_].text, separator_).size();
     if (cells > filled && HasNamedColumns(cells)) {
       FailInput("line {}: column {} is empty", lines_[headings_].number, cells);
+    }
+  }
+
+  /// Nobody writes 50 as "050", unless all numbers are padded so.
+  void CheckThousands() {
+    constexpr size_t kMostGroups = 5;
+    const std::span<const Line> rows = std::span(lines_).subspan(headings_);
+    const auto is_padded = [](const Line& line) {
+      const std::string_view text = WithoutSign(Trim(line.text));
+      return text.starts_with('0') && LeadingDigits(text) > 1;
+    };
+    if (std::ranges::any_of(rows, is_padded)) {
+      return;
+    }
+    bool may_be_column = table_.columns > 1 && table_.columns <= kMostGroups;
+    for (const Line& line : rows) {
+      // Not trimmed, since "1, 000" is two numbers.
+      const std::vector<std::string_view> parts = Split(Trim(line.text), {&separator_, 1});
+      may_be_column = may_be_column && parts.size() > 1 && !parts[0].starts_with('0');
+      for (size_t i = 1; i < parts.size(); ++i) {
+        const bool may_be_groups = MayBeGroups(parts[i - 1], parts[i]);
+        if (may_be_groups && parts[i].starts_with('0')) {
+          FailInput(
+              "line {}: {} is ambiguous; write nothing between thousands, or semicolons between numbers",
+              line.number, Excerpt(fmt::format("{}{}{}", parts[i - 1], separator_, parts[i])));
+        }
+        may_be_column = may_be_column && may_be_groups;
+      }
+    }
+    if (may_be_column) {
+      table_.notes.push_back(fmt::format("{} was read as {} numbers, not as one with its thousands marked",
+                                         Excerpt(rows[0].text), table_.columns));
     }
   }
 
