@@ -10,8 +10,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import plait
 import pytest
+
+import plait
 from plait._runner import Runner
 
 LARGEST_SEED = 8192

@@ -15,6 +15,7 @@ import traceback
 from pathlib import Path
 
 import numpy as np
+
 import plait
 
 MEMORY_BYTES = 4 << 30

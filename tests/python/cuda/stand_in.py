@@ -5,6 +5,7 @@ import ctypes
 import functools
 import os
 import pathlib
+import re
 from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 
 import numpy as np
@@ -45,15 +46,13 @@ def call(name, *arguments):
     assert getattr(driver(), name)(*arguments) == 0, name
 
 
-class Counters(ctypes.Structure):
-    """As in tests/backends/cuda/stand_in/control.hpp."""
+def _counter_names():
+    header = (pathlib.Path(__file__).parents[2] / "backends/cuda/stand_in/control.hpp").read_text()
+    return re.findall(r"size_t (\w+) = 0;", header.partition("struct Counters {")[2].partition("};")[0])
 
-    _NAMES = """device_bytes pinned_bytes contexts streams events graph_executables modules pools blas_handles
-        sparse_objects init_calls allocations pinned_allocations module_loads kernel_launches products
-        sparse_products structured_products graph_launches graph_instantiations uploads uploaded_bytes
-        downloads downloaded_bytes host_waits"""
-    # With room for those that are added at its end.
-    _fields_ = (*((name, c_size_t) for name in _NAMES.split()), ("spare", c_size_t * 32))
+
+class Counters(ctypes.Structure):
+    _fields_ = tuple((name, c_size_t) for name in _counter_names())
 
 
 def counters():
