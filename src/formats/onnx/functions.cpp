@@ -121,7 +121,8 @@ void Functions::Specialize(GraphProto& graph, const Call& call) {
   };
   for (NodeProto& node : graph.nodes) {
     node.name = names_.emplace_back(Format("{}/{}", call.node.name, node.name));
-    Spend(sizeof(node) + node.name.size() + (node.inputs.size() + node.outputs.size()) * sizeof(node.name));
+    Spend(sizeof(node) + node.name.size() + std::span(node.inputs).size_bytes() +
+          std::span(node.outputs).size_bytes());
     std::ranges::replace_if(node.inputs, is_absent, std::string_view());
     std::erase_if(node.attributes, [&](const AttributeProto& attribute) {
       return !attribute.reference.empty() && call.Argument(attribute.reference) == nullptr;
