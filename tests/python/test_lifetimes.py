@@ -20,7 +20,8 @@ count = plait.load(counter())
 pool = plait.Threadpool(threads=2)
 
 def report(request):
-    print(request.status.name)
+    # In one write, since callbacks run on several threads.
+    print(request.status.name + "\\n", end="")
 
 def interrupt_soon():
     signal.signal(signal.SIGINT, signal.default_int_handler)
