@@ -14,6 +14,8 @@
 
 #include <plait/runtime.hpp>
 
+#include "resident.hpp"
+
 namespace {
 
 using nlohmann::json;
@@ -72,17 +74,6 @@ bool SameBits(const Tensors& left, const Tensors& right) {
   return std::ranges::equal(left, right, [](const Tensor& a, const Tensor& b) {
     return a.GetShape() == b.GetShape() && std::memcmp(a.Data(), b.Data(), a.Bytes()) == 0;
   });
-}
-
-// From smaps_rollup, which counts the pages; the figure in statm lags behind.
-size_t ResidentBytes() {
-  std::ifstream file("/proc/self/smaps_rollup");
-  for (std::string word; file >> word;) {
-    if (size_t kibibytes = 0; word == "Rss:" && file >> kibibytes) {
-      return kibibytes * 1024;
-    }
-  }
-  throw std::runtime_error("cannot read the resident size");
 }
 
 /// Calls `job` with each number below `count`, on as many threads, which start together.

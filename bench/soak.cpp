@@ -21,6 +21,8 @@
 #include <plait/graph_builder.hpp>
 #include <plait/runtime.hpp>
 
+#include "resident.hpp"
+
 namespace {
 
 using namespace plait;
@@ -43,15 +45,6 @@ struct Options {
 
 size_t EntriesIn(const fs::path& folder) {
   return static_cast<size_t>(std::distance(fs::directory_iterator(folder), {}));
-}
-
-double ResidentMiB() {
-  std::ifstream totals("/proc/self/smaps_rollup");
-  for (std::string word; totals >> word && word != "Rss:";) {
-  }
-  double kibibytes = 0;
-  totals >> kibibytes;
-  return kibibytes / 1024;
 }
 
 double Mappings() {

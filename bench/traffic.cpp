@@ -7,7 +7,6 @@
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <fstream>
 #include <mutex>
 #include <random>
 #include <thread>
@@ -18,6 +17,8 @@
 
 #include <plait/graph_builder.hpp>
 #include <plait/runtime.hpp>
+
+#include "resident.hpp"
 
 namespace {
 
@@ -90,15 +91,6 @@ class CountingAllocator final : public Allocator {
   size_t held_ = 0;
   size_t peak_ = 0;
 };
-
-double ResidentMiB() {
-  std::ifstream totals("/proc/self/smaps_rollup");
-  for (std::string word; totals >> word && word != "Rss:";) {
-  }
-  double kibibytes = 0;
-  totals >> kibibytes;
-  return kibibytes / 1024;
-}
 
 struct Case {
   size_t model;
