@@ -10,6 +10,8 @@ runner_dependencies = [runner_includes, threads, fmt, stb_headers]
 runner_io = static_library('runner_io',
   'files/disk.cpp',
   'files/exif.cpp',
+  'files/label_headings.cpp',
+  'files/label_numbering.cpp',
   'files/labels.cpp',
   'files/matrix_market.cpp',
   'files/names.cpp',
