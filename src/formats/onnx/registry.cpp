@@ -6,10 +6,10 @@ namespace plait::onnx {
 
 std::vector<Operators> FamiliesOf(std::string_view domain) {
   if (domain.empty()) {
-    return {AlgebraOperators(),  AttentionOperators(),    ControlOperators(),   ElementwiseOperators(),
-            IndexingOperators(), LossOperators(),         MovementOperators(),  NormalizationOperators(),
-            ProductOperators(),  QuantizationOperators(), RecurrentOperators(), ReductionOperators(),
-            SamplingOperators(), SequenceOperators(),     ShapeOperators(),     SignalOperators(),
+    return {AttentionOperators(), ControlOperators(),      EinsumOperators(),    ElementwiseOperators(),
+            IndexingOperators(),  LossOperators(),         MovementOperators(),  NormalizationOperators(),
+            ProductOperators(),   QuantizationOperators(), RecurrentOperators(), ReductionOperators(),
+            SamplingOperators(),  SequenceOperators(),     ShapeOperators(),     SignalOperators(),
             PoolOperators()};
   }
   return domain == kMicrosoftDomain ? MicrosoftOperators() : std::vector<Operators>();

@@ -32,9 +32,9 @@ Values Same(Node& node) {
 
 Values Split(Node& node);
 
-Operators AlgebraOperators();
 Operators AttentionOperators();
 Operators ControlOperators();
+Operators EinsumOperators();
 Operators ElementwiseOperators();
 Operators IndexingOperators();
 Operators LossOperators();

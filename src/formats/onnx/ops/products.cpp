@@ -1,4 +1,4 @@
-// Matrix products and convolutions.
+// Matrix products, determinants and convolutions.
 #include <array>
 #include <cmath>
 
@@ -91,6 +91,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Conv", Conv},
     {"ConvTranspose", ConvTranspose},
     {"DeformConv", DeformConv},
+    {"Det", Same<1>},
     {"Gemm", Gemm},
     {"MatMul", MatMul},
 });

@@ -1,4 +1,4 @@
-// Einsum, as transposes and matrix products, and Det.
+// Einsum, as transposes and matrix products.
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -305,13 +305,12 @@ Values Einsum(Node& node) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"Det", Same<1>},
     {"Einsum", Einsum},
 });
 
 }  // namespace
 
-Operators AlgebraOperators() {
+Operators EinsumOperators() {
   return kOperators;
 }
 
