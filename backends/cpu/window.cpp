@@ -1,9 +1,23 @@
 #include "backends/cpu/window.hpp"
 
+#include <optional>
+
 #include "backends/cpu/loop_nest.hpp"
 #include "graph/ops/epilogue.hpp"
 
 namespace plait::cpu {
+namespace {
+
+/// The one stride that steps through all the pixels of an image, if there is one.
+std::optional<int64_t> PixelStride(const PlannedTensor& tensor) {
+  LoopNest<1> pixels;
+  for (size_t axis = 1; axis + 1 < tensor.shape.Rank(); ++axis) {
+    pixels.Append({tensor.shape[axis], {tensor.strides[axis]}});
+  }
+  return pixels.Depth() <= 1 ? std::optional(pixels.Innermost().strides[0]) : std::nullopt;
+}
+
+}  // namespace
 
 Taps TapsWithin(const SlidingAxis& axis, int64_t position, int64_t low, int64_t high) {
   const int64_t origin = position * axis.stride - axis.pad;
@@ -13,14 +27,6 @@ Taps TapsWithin(const SlidingAxis& axis, int64_t position, int64_t low, int64_t 
   const int64_t first = taps_below(low);
   const int64_t count = taps_below(high) - first;
   return count > 0 ? Taps{first, count, origin + first * axis.dilation} : Taps{};
-}
-
-std::optional<int64_t> PixelStride(const PlannedTensor& tensor) {
-  LoopNest<1> pixels;
-  for (size_t axis = 1; axis + 1 < tensor.shape.Rank(); ++axis) {
-    pixels.Append({tensor.shape[axis], {tensor.strides[axis]}});
-  }
-  return pixels.Depth() <= 1 ? std::optional(pixels.Innermost().strides[0]) : std::nullopt;
 }
 
 ConvWorkload::ConvWorkload(const Offer& offer, std::string_view family, const float* packed)

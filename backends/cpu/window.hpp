@@ -1,8 +1,6 @@
 /// What convolution and pooling share.
 #pragma once
 
-#include <optional>
-
 #include "backends/cpu/workload.hpp"
 #include "graph/ops/window.hpp"
 
@@ -20,9 +18,6 @@ struct Taps {
 
 /// The taps of output `position` that read positions in [low, high).
 Taps TapsWithin(const SlidingAxis& axis, int64_t position, int64_t low, int64_t high);
-
-/// The one stride that steps through all the pixels of an image, if there is one.
-std::optional<int64_t> PixelStride(const PlannedTensor& tensor);
 
 /// A convolution of any kind.
 class ConvWorkload : public Workload {

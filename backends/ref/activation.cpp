@@ -13,6 +13,10 @@ double Clip(double x, double low, double high) {
   return kMinimum(kMaximum(x, low), high);
 }
 
+double Sigmoid(double x) {
+  return 1 / (1 + std::exp(-x));
+}
+
 double GeluTanh(double x) {
   constexpr double kSqrtTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   constexpr double kCubicTerm = 0.044715;
@@ -21,10 +25,6 @@ double GeluTanh(double x) {
 }
 
 }  // namespace
-
-double Sigmoid(double x) {
-  return 1 / (1 + std::exp(-x));
-}
 
 double Activate(const Activation& activation, double x) {
   switch (activation.kind) {

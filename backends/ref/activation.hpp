@@ -6,7 +6,6 @@
 
 namespace plait::ref {
 
-double Sigmoid(double x);
 double Activate(const Activation& activation, double x);
 
 /// activation(product + bias + residual), for the output element at `index` of a Conv or MatMul.

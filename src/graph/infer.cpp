@@ -15,6 +15,10 @@ void Assign(GraphValue& value, const ValueType& type, const std::optional<Dims>&
   value.contents = contents;
 }
 
+InferInput InferInputOf(const GraphValue& value) {
+  return {&value.type, value.data.get(), value.contents ? &*value.contents : nullptr};
+}
+
 void InferPlain(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t depth) {
   std::vector<InferInput> inputs;
   inputs.reserve(node.inputs.size());
@@ -129,10 +133,6 @@ void InferLoop(Graph& graph, GraphNode& node, SymbolTable& symbols, size_t depth
 }
 
 }  // namespace
-
-InferInput InferInputOf(const GraphValue& value) {
-  return {&value.type, value.data.get(), value.contents ? &*value.contents : nullptr};
-}
 
 std::optional<Dims> ContentsOf(const GraphValue& value) {
   return ContentsOf(InferInputOf(value));

@@ -6,8 +6,6 @@
 
 namespace plait {
 
-InferInput InferInputOf(const GraphValue& value);
-
 /// What is known of the elements of a small integer or bool value, constant or not.
 std::optional<Dims> ContentsOf(const GraphValue& value);
 

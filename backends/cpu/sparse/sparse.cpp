@@ -27,6 +27,28 @@ uint64_t BrokenGroups(uint64_t places) {
   return ~((places >> kPlaceBits & kPlaces) + kPlaces - (places & kPlaces)) & kGroupColumns * kOnes;
 }
 
+/// Whether the places in these rows of a 2:4 matrix ascend.
+bool ArePlacesValid(const SparseParts& matrix, IndexRange rows) {
+  constexpr int64_t kWordBytes = sizeof(uint64_t);
+  constexpr uint64_t kFirstGroup = 0x0f;
+  constexpr uint64_t kFirstByte = 0xff;
+  const int64_t whole_bytes = matrix.values.shape[1] / kPlacesPerByte;
+  const int64_t bytes = matrix.inner.shape[1];
+  uint64_t broken = 0;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const uint8_t* places = matrix.inner.As<const uint8_t>() + row * bytes;
+    int64_t byte = 0;
+    for (uint64_t word = 0; byte + kWordBytes <= whole_bytes; byte += kWordBytes) {
+      std::memcpy(&word, places + byte, kWordBytes);
+      broken |= BrokenGroups(word);
+    }
+    for (; byte < bytes; ++byte) {
+      broken |= BrokenGroups(places[byte]) & (byte < whole_bytes ? kFirstByte : kFirstGroup);
+    }
+  }
+  return broken == 0;
+}
+
 }  // namespace
 
 SparseWorkload::SparseWorkload(const Offer& offer, std::string_view family, SparseFormat format)
@@ -72,27 +94,6 @@ void SparseWorkload::Check(const SparseParts& matrix, const RunContext& context)
 void FailEntries(const SparseParts& matrix) {
   CheckEntries(matrix);
   Fail(ErrorCode::kInvalidArgument, "the sparse matrix changed while it was read");
-}
-
-bool ArePlacesValid(const SparseParts& matrix, IndexRange rows) {
-  constexpr int64_t kWordBytes = sizeof(uint64_t);
-  constexpr uint64_t kFirstGroup = 0x0f;
-  constexpr uint64_t kFirstByte = 0xff;
-  const int64_t whole_bytes = matrix.values.shape[1] / kPlacesPerByte;
-  const int64_t bytes = matrix.inner.shape[1];
-  uint64_t broken = 0;
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const uint8_t* places = matrix.inner.As<const uint8_t>() + row * bytes;
-    int64_t byte = 0;
-    for (uint64_t word = 0; byte + kWordBytes <= whole_bytes; byte += kWordBytes) {
-      std::memcpy(&word, places + byte, kWordBytes);
-      broken |= BrokenGroups(word);
-    }
-    for (; byte < bytes; ++byte) {
-      broken |= BrokenGroups(places[byte]) & (byte < whole_bytes ? kFirstByte : kFirstGroup);
-    }
-  }
-  return broken == 0;
 }
 
 int64_t FindLine(const PlannedTensor& offsets, int64_t target, int64_t line_weight) {

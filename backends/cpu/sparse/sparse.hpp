@@ -44,9 +44,6 @@ class SparseWorkload : public Workload {
 /// For a matrix in which a kernel has seen a fault.
 [[noreturn]] void FailEntries(const SparseParts& matrix);
 
-/// Whether the places in these rows of a 2:4 matrix ascend.
-bool ArePlacesValid(const SparseParts& matrix, IndexRange rows);
-
 inline bool AreWithin(IndexBounds bounds, IndexRange range) {
   return bounds.least >= range.begin && bounds.greatest < range.end;
 }

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 
 namespace plait::c {
+namespace {
 
 static_assert(PLAIT_MAX_RANK == kMaxRank && PLAIT_DYNAMIC == kDynamic &&
               PLAIT_MEMORY_ALIGNMENT == kMemoryAlignment && AreAlike(PLAIT_UINT4, kLastDataType));
@@ -13,6 +14,17 @@ static_assert(PLAIT_MAX_RANK == kMaxRank && PLAIT_DYNAMIC == kDynamic &&
 DataType ToType(plait_type type) {
   return ToEnum(type, kLastDataType, "the element type");
 }
+
+/// It points into `tensor`.
+plait_tensor FromTensor(const Tensor& tensor) noexcept {
+  return {.name = tensor.Name().c_str(),
+          .type = static_cast<plait_type>(tensor.Type()),
+          .shape = FromShape(tensor.GetShape()),
+          .data = tensor.Data(),
+          .byte_size = tensor.Bytes()};
+}
+
+}  // namespace
 
 Shape ToShape(const plait_shape& shape) {
   CheckRange(shape.rank, 0, PLAIT_MAX_RANK, "the rank");
@@ -29,14 +41,6 @@ TensorView ToView(const plait_tensor& tensor) {
   CheckReserved(tensor.reserved, "plait_tensor");
   return {Text(tensor.name), ToType(tensor.type), ToShape(tensor.shape),
           tensor.data,       tensor.byte_size,    Text(tensor.device)};
-}
-
-plait_tensor FromTensor(const Tensor& tensor) noexcept {
-  return {.name = tensor.Name().c_str(),
-          .type = static_cast<plait_type>(tensor.Type()),
-          .shape = FromShape(tensor.GetShape()),
-          .data = tensor.Data(),
-          .byte_size = tensor.Bytes()};
 }
 
 const plait_tensor* GiveTensor(Tensor tensor) {

@@ -8,14 +8,11 @@
 
 namespace plait::c {
 
-DataType ToType(plait_type type);
 Shape ToShape(const plait_shape& shape);
 plait_shape FromShape(const Shape& shape) noexcept;
 
 /// It points where `tensor` does.
 TensorView ToView(const plait_tensor& tensor);
-/// It points into `tensor`.
-plait_tensor FromTensor(const Tensor& tensor) noexcept;
 /// A result that owns `tensor`.
 const plait_tensor* GiveTensor(Tensor tensor);
 
