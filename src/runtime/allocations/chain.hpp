@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/fail.hpp"
 #include "runtime/allocations/resident_run.hpp"
 #include "runtime/engine.hpp"
 
@@ -101,5 +102,17 @@ class ChainRun {
   std::vector<ValueId> results_;
   std::vector<AllocationId> handles_results_;  ///< Of a run on the caller's handle.
 };
+
+template <class Action>
+void ChainRun::InStep(size_t index, const Action& action) const {
+  try {
+    action();
+  } catch (const Error& error) {
+    if (step_count_ == 1) {
+      throw;
+    }
+    Rethrow(error, Format("step {}", index));
+  }
+}
 
 }  // namespace plait
