@@ -12,12 +12,6 @@ namespace {
 /// With no more input channels than this, the run of one tap is too short to be worth finding.
 constexpr int64_t kFewChannels = 16;
 
-bool IsPointwise(const Window& window) {
-  return std::all_of(window.begin(), window.end(), [](const WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
-  });
-}
-
 class Conv final : public ConvWorkload {
  public:
   explicit Conv(const Offer& offer)

@@ -78,7 +78,7 @@ class StridedCopy final : public Workload {
   void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
            const RunContext& context) const override {
     const State& state = data.State<State>();
-    const int64_t bytes = ElementBytes(tensors.Output());
+    const int64_t bytes = ElementBytes(tensors.Output().type);
     if (bytes == 0) {
       return CopyToDense(tensors.Input(0), tensors.Output().data);
     }
@@ -102,7 +102,7 @@ class StridedCopy final : public Workload {
     if (is_contiguous(nest.Innermost())) {
       return {Method::kRows, Planes<2>::Of(nest)};
     }
-    if ((ElementBytes(to) == 1 || ElementBytes(to) == sizeof(float)) &&
+    if ((ElementBytes(to.type) == 1 || ElementBytes(to.type) == sizeof(float)) &&
         nest.Innermost().strides[kFrom] != 0 && std::any_of(nest.begin(), nest.end(), is_contiguous)) {
       const Loop<2> columns = nest.TakeInnermost();
       const Loop<2> rows = nest.Take(std::find_if(nest.begin(), nest.end(), is_contiguous));

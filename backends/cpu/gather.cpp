@@ -12,7 +12,7 @@ namespace {
 
 /// The bytes of the axes from `axis` on.
 int64_t BytesFrom(const PlannedTensor& tensor, size_t axis) {
-  return SizeOfAxes(tensor.shape, axis, tensor.shape.Rank()) * ElementBytes(tensor);
+  return SizeOfAxes(tensor.shape, axis, tensor.shape.Rank()) * ElementBytes(tensor.type);
 }
 
 class Concat final : public Workload {
@@ -25,7 +25,7 @@ class Concat final : public Workload {
     const PlannedTensor& output = tensors.Output();
     const size_t axis = FromFront(axis_, output.shape.Rank());
     const int64_t row_bytes = BytesFrom(output, axis);
-    ForEachShare(context, SizeOfAxes(output.shape, 0, axis), row_bytes / ElementBytes(output),
+    ForEachShare(context, SizeOfAxes(output.shape, 0, axis), row_bytes / ElementBytes(output.type),
                  [&](int64_t begin, int64_t end, size_t /*worker*/) {
                    std::byte* to = output.As<std::byte>() + begin * row_bytes;
                    for (const PlannedTensor* input : tensors.inputs) {
@@ -76,7 +76,7 @@ class Gather final : public Workload {
     }
     const int64_t bytes = BytesFrom(x, axis + 1);
     const int64_t count = std::ssize(indices);
-    ForEachShare(context, SizeOfAxes(x.shape, 0, axis) * count, bytes / ElementBytes(x),
+    ForEachShare(context, SizeOfAxes(x.shape, 0, axis) * count, bytes / ElementBytes(x.type),
                  [&](int64_t begin, int64_t end, size_t /*worker*/) {
                    while (begin < end) {
                      const std::byte* from = x.As<const std::byte>() + begin / count * size * bytes;

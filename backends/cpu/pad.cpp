@@ -58,7 +58,7 @@ class Pad final : public Workload {
     for (size_t i = 0; i < axes.Rank(); ++i) {
       begins[axes[i]] = IntAt(tensors.Input(kPads), static_cast<int64_t>(i));
     }
-    const int64_t bytes = ElementBytes(tensors.Output());
+    const int64_t bytes = ElementBytes(tensors.Output().type);
     PadLayout layout{};
     for (size_t axis = 0; axis < rank; ++axis) {
       const int64_t cropped = std::clamp<int64_t>(-begins[axis], 0, input[axis]);
@@ -86,7 +86,7 @@ class Pad final : public Workload {
     }
     const uint64_t zero = 0;
     const void* value = tensors.HasInput(kValue) ? tensors.Input(kValue).data : &zero;
-    WriteAxis(layout, 0, {static_cast<const std::byte*>(value), ElementBytes(output)}, from,
+    WriteAxis(layout, 0, {static_cast<const std::byte*>(value), ElementBytes(output.type)}, from,
               output.As<std::byte>());
   }
 

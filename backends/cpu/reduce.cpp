@@ -45,7 +45,7 @@ class Reduce : public Workload {
            const RunContext& context) const final {
     constexpr int64_t kGrain = 64;
     const State& state = data.State<State>();
-    const int64_t bytes = ElementBytes(tensors.Output());
+    const int64_t bytes = ElementBytes(tensors.Output().type);
     const int64_t results = state.results.size;
     const int64_t terms = std::max<int64_t>(state.reduced.Steps() * state.terms.size, 1);
     const int64_t width = std::min(results, RoundUp(DivideUp(kTaskCost, terms), kGrain));

@@ -133,7 +133,7 @@ class Resize final : public Workload {
   void WriteSpan(const WorkingMemDescriptor& tensors, const Sources& sources, const Span& span,
                  int64_t to) const {
     if (!is_linear_) {
-      const int64_t bytes = ElementBytes(tensors.Output());
+      const int64_t bytes = ElementBytes(tensors.Output().type);
       const std::byte* from = tensors.Input(0).As<const std::byte>() + sources.offset * bytes;
       return CopyChunks(span.length, span.chunk * bytes, tensors.Output().As<std::byte>() + to * bytes,
                         span.chunk * bytes, [&](int64_t i) { return from + span.taps[i].low * bytes; });

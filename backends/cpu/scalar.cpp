@@ -27,7 +27,7 @@ using DenseLoop = bool (*)(Sources x, void* y, int64_t count);
 class Stage {
  public:
   const void* Dense(const PlannedTensor& x, int64_t offset, int64_t stride, int64_t count) {
-    const auto bytes = ElementBytes(x);
+    const auto bytes = ElementBytes(x.type);
     const std::byte* from = x.As<const std::byte>() + offset * bytes;
     if (stride == 1) {
       return from;
@@ -71,7 +71,7 @@ class Scalar : public Workload {
   void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
            const RunContext& context) const final {
     const State& planes = data.State<State>();
-    const int64_t bytes = ElementBytes(tensors.Output());
+    const int64_t bytes = ElementBytes(tensors.Output().type);
     std::atomic<bool> has_failed = false;
     planes.ForEachPiece(context, [&](Offsets<kMostInputs + 1> row, int64_t rows, int64_t columns) {
       std::array<Stage, kMostInputs> stages;

@@ -176,7 +176,7 @@ class IndexedGather final : public Indexed {
   static void Copy(const WorkingMemDescriptor& tensors, const Picks& picks, const RunContext& context,
                    const Check& check) {
     const Planes<3>& loops = picks.loops;
-    const int64_t bytes = ElementBytes(tensors.Output());
+    const int64_t bytes = ElementBytes(tensors.Output().type);
     const int64_t width = loops.columns.size;
     const auto copy = [&](int64_t begin, int64_t end, size_t /*worker*/) {
       const Locator locate(picks, tensors.Input(0), tensors.Input(1));
@@ -210,7 +210,7 @@ class Scatter final : public Indexed {
   void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
            const RunContext& /*context*/) const override {
     const PlannedTensor& y = tensors.Output();
-    const int64_t bytes = ElementBytes(y);
+    const int64_t bytes = ElementBytes(y.type);
     if (y.data != tensors.Input(0).data) {
       std::memcpy(y.data, tensors.Input(0).data, y.shape.Elements() * bytes);
     }

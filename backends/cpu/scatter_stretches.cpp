@@ -59,7 +59,7 @@ class ScatterStretches final : public Workload {
   void Run(const WorkingMemDescriptor& tensors, const ExecutionData& /*data*/,
            const RunContext& /*context*/) const override {
     const PlannedTensor& y = tensors.Output();
-    const int64_t bytes = ElementBytes(y);
+    const int64_t bytes = ElementBytes(y.type);
     if (y.data != tensors.Input(kTable).data) {
       std::memcpy(y.data, tensors.Input(kTable).data, y.shape.Elements() * bytes);
     }

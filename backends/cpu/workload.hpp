@@ -12,6 +12,7 @@
 
 #include "backends/cpu/kernels/table.hpp"
 #include "core/arithmetic.hpp"
+#include "core/element.hpp"
 
 namespace plait::cpu {
 
@@ -96,10 +97,6 @@ inline int64_t SizeOfAxes(const Shape& shape, size_t begin, size_t end) {
     size *= shape[axis];
   }
   return size;
-}
-
-inline int64_t ElementBytes(const PlannedTensor& tensor) {
-  return static_cast<int64_t>(BitsOf(tensor.type) / 8);
 }
 
 /// The floats of a cache line, on which each part of a packed buffer starts.

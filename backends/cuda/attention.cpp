@@ -5,6 +5,7 @@
 #include "backends/cuda/kernels/attention.hpp"
 #include "backends/cuda/lines.hpp"
 #include "backends/cuda/loops.hpp"
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 
 namespace plait::cuda {
@@ -24,7 +25,7 @@ constexpr int64_t kEnoughTasks = 264;
 constexpr int64_t kFewKeys = int64_t{3} * kTileKeys;
 
 int64_t MostParts(int64_t keys) {
-  return keys > kFewKeys ? std::min<int64_t>(PartsOf(keys, kTileKeys), kMostKeyParts) : 1;
+  return keys > kFewKeys ? std::min<int64_t>(DivideUp<int64_t>(keys, kTileKeys), kMostKeyParts) : 1;
 }
 
 kernel::AttentionOperand OperandOf(const PlannedTensor& tensor, const MatrixStrides& strides,
@@ -52,7 +53,7 @@ class Attention final : public Workload {
     const AttentionGeometry sizes = AttentionGeometryOf(attributes_, tensors);
     // Room for any smaller shape, which may be split when this one is not.
     const int64_t parts = MostParts(sizes.keys);
-    const int64_t rows = sizes.batch.Elements() * sizes.rows * PartsOf(sizes.width, kWideTile);
+    const int64_t rows = sizes.batch.Elements() * sizes.rows * DivideUp<int64_t>(sizes.width, kWideTile);
     const int64_t partials = parts > 1 ? std::min(rows * parts, kEnoughTasks * kShortTile) : 0;
     return {.kernel = Kernel(), .scratch_bytes = partials * sizeof(kernel::AttentionPartial)};
   }
@@ -97,17 +98,17 @@ class Attention final : public Workload {
   void Enqueue(const WorkingMemDescriptor& tensors, const ExecutionData& data,
                Stream& stream) const override {
     AttentionParams params = ParamsOf(tensors);
-    params.column_tiles = PartsOf(params.width, kWideTile);
+    params.column_tiles = DivideUp<int64_t>(params.width, kWideTile);
     const int64_t sheets = params.matrices * params.column_tiles;
     // Tall tiles do more for each word that they read, if there are rows to fill them and the device.
-    const bool is_tall =
-        params.rows > int64_t{2} * kShortTile && sheets * PartsOf(params.rows, kTallTile) >= kEnoughTasks;
-    params.row_tiles = PartsOf(params.rows, is_tall ? kTallTile : kShortTile);
+    const bool is_tall = params.rows > int64_t{2} * kShortTile &&
+                         sheets * DivideUp<int64_t>(params.rows, kTallTile) >= kEnoughTasks;
+    params.row_tiles = DivideUp<int64_t>(params.rows, is_tall ? kTallTile : kShortTile);
     const int64_t tiles = sheets * params.row_tiles;
     const int64_t parts = std::clamp<int64_t>(kEnoughTasks / tiles, 1, MostParts(params.keys));
-    const int64_t key_tiles = std::max<int64_t>(PartsOf(params.keys, kTileKeys), 1);
-    params.part_keys = PartsOf(key_tiles, parts) * kTileKeys;
-    params.parts = PartsOf(key_tiles * kTileKeys, params.part_keys);
+    const int64_t key_tiles = std::max<int64_t>(DivideUp<int64_t>(params.keys, kTileKeys), 1);
+    params.part_keys = DivideUp<int64_t>(key_tiles, parts) * kTileKeys;
+    params.parts = DivideUp<int64_t>(key_tiles * kTileKeys, params.part_keys);
     params.partials = static_cast<kernel::AttentionPartial*>(data.scratch);
 
     const Forms& forms = std::max(params.depth, params.width) <= kNarrowTile ? narrow_ : wide_;

@@ -6,9 +6,9 @@
 #include <plait/backend.hpp>
 
 #include "backends/cuda/blas.hpp"
-#include "backends/cuda/cusparse.hpp"
 #include "backends/cuda/graph_cache.hpp"
 #include "backends/cuda/settings.hpp"
+#include "backends/cuda/sparse/cusparse.hpp"
 #include "backends/cuda/staging.hpp"
 
 namespace plait::cuda {

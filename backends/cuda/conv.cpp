@@ -11,12 +11,6 @@ namespace {
 /// More windows than fit in this are unfolded and multiplied a part at a time.
 constexpr int64_t kMostUnfoldedBytes = int64_t{128} << 20;
 
-bool IsPointwise(const Window& window) {
-  return std::ranges::all_of(window, [](const WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
-  });
-}
-
 bool IsSurelyNotPointwise(const NodeInfo& node) {
   const std::optional<Shape> weights = node.inputs[1].type->StaticShape();
   const auto is_over_one = [](int64_t size) { return size > 1; };

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "backends/cuda/loops.hpp"
+#include "core/arithmetic.hpp"
 
 namespace plait::cuda {
 namespace {
@@ -56,9 +57,9 @@ kernel::Lines LinesFrom(const kernel::Loops<2>& starts, int64_t length, int64_t 
   std::for_each_n(starts.sizes, starts.rank, [&](int64_t size) { lines.count *= size; });
   const int64_t side_by_side = PowerOfTwoFrom(std::min<int64_t>(SideBySide(lines), kWarpSize));
   // Up to a warp, more members cost no barrier and read longer runs.
-  const int64_t least = side_by_side > 1 ? 1 : std::min<int64_t>(PartsOf(length, 4), kWarpSize);
-  SetTeamSize(lines,
-              PowerOfTwoFrom(std::min(std::max(PartsOf(length, share), least), kThreads / side_by_side)));
+  const int64_t least = side_by_side > 1 ? 1 : std::min<int64_t>(DivideUp<int64_t>(length, 4), kWarpSize);
+  SetTeamSize(lines, PowerOfTwoFrom(std::min(std::max(DivideUp<int64_t>(length, share), least),
+                                             kThreads / side_by_side)));
   return lines;
 }
 
@@ -75,15 +76,15 @@ void SetTeamSize(kernel::Lines& lines, int64_t size) {
   const int64_t teams = kThreads / size;
   lines.team_bits = std::countr_zero(static_cast<uint64_t>(size));
   lines.gap_bits = SideBySide(lines) > 1 ? std::countr_zero(static_cast<uint64_t>(teams)) : 0;
-  lines.tasks = PartsOf(lines.count, teams);
+  lines.tasks = DivideUp<int64_t>(lines.count, teams);
 }
 
 void Split(kernel::Lines& lines) {
   const int64_t team = int64_t{1} << lines.team_bits;
   if (lines.length > kLongestShare * team && 2 * lines.tasks <= kEnoughTasks) {
     const int64_t round = kernel::kInFlight * team;
-    lines.part_length = PartsOf(PartsOf(lines.length, kEnoughTasks / lines.tasks), round) * round;
-    lines.parts = PartsOf(lines.length, lines.part_length);
+    lines.part_length = RoundUp<int64_t>(DivideUp<int64_t>(lines.length, kEnoughTasks / lines.tasks), round);
+    lines.parts = DivideUp<int64_t>(lines.length, lines.part_length);
     lines.tasks *= lines.parts;
   }
 }
@@ -92,13 +93,9 @@ size_t PartialBytes(int64_t count, int64_t length) {
   if (length <= kLongestShare * kSmallestTeam) {
     return 0;
   }
-  const int64_t parts = std::min(PartsOf(length, kernel::kInFlight * kSmallestTeam), kEnoughTasks);
+  const int64_t parts = std::min(DivideUp<int64_t>(length, kernel::kInFlight * kSmallestTeam), kEnoughTasks);
   constexpr int64_t kMost = kEnoughTasks * kThreads / kSmallestTeam;
   return sizeof(double) * std::min(std::min(count, kMost) * parts, kMost);
-}
-
-int64_t PartsOf(int64_t size, int64_t part) {
-  return (size + part - 1) / part;
 }
 
 }  // namespace plait::cuda

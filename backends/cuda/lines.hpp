@@ -39,6 +39,4 @@ void LaunchTeams(const KernelOf<Params>& kernel, Params params, Stream& stream) 
   LaunchTasks(kernel, params.lines.tasks, params, params.lines.first_task, stream);
 }
 
-int64_t PartsOf(int64_t size, int64_t part);
-
 }  // namespace plait::cuda

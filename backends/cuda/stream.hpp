@@ -8,7 +8,8 @@
 #include <plait/execution.hpp>
 
 #include "backends/cuda/kernels/common.hpp"
-#include "backends/cuda/sparse_library.hpp"
+#include "backends/cuda/sparse/library.hpp"
+#include "core/arithmetic.hpp"
 #include "graph/ops/epilogue.hpp"
 
 struct CUfunc_st;  // NOLINT(readability-identifier-naming): the driver's
@@ -74,7 +75,7 @@ class Stream {
   void LaunchOver(const KernelOf<Params>& kernel, int64_t items, const Params& params) {
     // Enough to fill the largest GPU many times over.
     constexpr int64_t kMostBlocks = 1 << 16;
-    Launch(kernel, std::min((items + kernel.threads - 1) / kernel.threads, kMostBlocks), params);
+    Launch(kernel, std::min(DivideUp<int64_t>(items, kernel.threads), kMostBlocks), params);
   }
 
   virtual void LaunchKernel(const LoadedKernel& kernel, int64_t blocks, const void* params, size_t bytes) = 0;

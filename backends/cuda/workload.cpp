@@ -76,10 +76,6 @@ bool IsSingleOrHalf(DataType type) {
   return type == DataType::kFloat32 || type == DataType::kFloat16 || type == DataType::kBFloat16;
 }
 
-int64_t ElementBytes(DataType type) {
-  return static_cast<int64_t>(BitsOf(type) / 8);
-}
-
 bool IsAlignedTo(const void* address, int64_t bytes) {
   return reinterpret_cast<uintptr_t>(address) % bytes == 0;
 }

@@ -11,6 +11,7 @@
 #include "backends/cuda/kernels/activation.hpp"
 #include "backends/cuda/kernels/window.hpp"
 #include "backends/cuda/stream.hpp"
+#include "core/element.hpp"
 #include "graph/ops/window.hpp"
 
 namespace plait::cuda {
@@ -103,7 +104,6 @@ std::unique_ptr<IWorkload> CreateSpGemm(const Offer& offer);
 std::string_view NameOf(DataType type);
 /// f32, f16 or bf16: the types that kernels compute in f32.
 bool IsSingleOrHalf(DataType type);
-int64_t ElementBytes(DataType type);
 bool IsAlignedTo(const void* address, int64_t bytes);
 
 /// What the arena aligns to, and cuBLAS and cuSPARSE ask for.

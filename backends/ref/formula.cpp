@@ -5,6 +5,7 @@
 
 #include "backends/ref/kernel.hpp"
 #include "backends/ref/walk.hpp"
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "graph/ops/formula.hpp"
 
@@ -48,7 +49,7 @@ class Formula final : public IWorkload {
     const int64_t row = rank > 0 ? shape.Back() : 1;
     Shape pieces = shape;
     if (rank > 0) {
-      pieces[rank - 1] = (row + kPiece - 1) / kPiece;
+      pieces[rank - 1] = DivideUp<int64_t>(row, kPiece);
     }
     Values values;
     ForEachIndex(pieces, [&](Shape index, int64_t /*position*/) {

@@ -19,6 +19,11 @@ constexpr bool IsUnsigned(DataType type) {
   return (type >= DataType::kUInt8 && type <= DataType::kUInt64) || type == DataType::kUInt4;
 }
 
+/// 0 for the types that are narrower than a byte.
+inline int64_t ElementBytes(DataType type) {
+  return static_cast<int64_t>(BitsOf(type) / 8);
+}
+
 inline bool IsAligned(const void* data, DataType type) {
   return BitsOf(type) <= 8 || reinterpret_cast<uintptr_t>(data) % (BitsOf(type) / 8) == 0;
 }

@@ -106,4 +106,9 @@ Dims UnknownDims(size_t rank);
 /// The sizes, if all are known.
 std::optional<std::vector<int64_t>> AllKnown(const std::optional<Dims>& dims);
 
+/// The axes before those of a matrix. A vector has none.
+inline std::span<const Dim> BatchOf(const Dims& dims) {
+  return std::span(dims).first(dims.size() > 2 ? dims.size() - 2 : 0);
+}
+
 }  // namespace plait

@@ -57,7 +57,8 @@ class DirectConv final : public Convolution {
     const bool is_pointwise = std::ranges::all_of(window, [](const WindowAxis& axis) {
       return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
     });
-    const int64_t row_bytes = is_pointwise ? 0 : RoundUp(DepthOf(weights), kDepthGrain) * ElementBytes(x);
+    const int64_t row_bytes =
+        is_pointwise ? 0 : RoundUp(DepthOf(weights), kDepthGrain) * ElementBytes(x.type);
     const int64_t pixels = PixelsOf(tensors.Output());
     const IntegerGemm gemm(
         Table(), {IntegerTypeOf(x), pixels, pixels, DepthOf(weights), weights[0] / groups_, row_bytes},
@@ -124,7 +125,7 @@ class DirectConv final : public Convolution {
         x, state.axes,
         {task.first_row, block.rows, group * channels, channels, padding, task.gathered, state.row_bytes});
     block.a = task.gathered;
-    block.a_stride = state.row_bytes / ElementBytes(x);
+    block.a_stride = state.row_bytes / ElementBytes(x.type);
     // What follows a row meets weights of zero, so the kernel may take whole groups as they lie.
     block.depth = block.b_zero_points.data == nullptr ? block.a_stride : block.depth;
   }

@@ -38,7 +38,7 @@ inline IntegerType IntegerTypeOf(const PlannedTensor& tensor) {
 
 /// Element `offset` of a tensor of whole bytes.
 inline std::byte* AddressOf(const PlannedTensor& tensor, int64_t offset) {
-  return tensor.As<std::byte>() + offset * ElementBytes(tensor);
+  return tensor.As<std::byte>() + offset * ElementBytes(tensor.type);
 }
 
 /// The first element of an integer tensor.

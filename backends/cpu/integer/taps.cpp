@@ -26,8 +26,8 @@ class Gatherer {
       : height_(axes[1]),
         width_(axes[2]),
         row_bytes_(rows.stride),
-        tap_bytes_(rows.channels * ElementBytes(x)),
-        pixel_bytes_(x.shape.Back() * ElementBytes(x)),
+        tap_bytes_(rows.channels * ElementBytes(x.type)),
+        pixel_bytes_(x.shape.Back() * ElementBytes(x.type)),
         first_whole_(DivideUp(width_.pad, width_.stride)),
         end_whole_(
             DivideUp(std::max<int64_t>(width_.input + width_.pad - (width_.kernel - 1) * width_.dilation, 0),
@@ -94,11 +94,11 @@ SlidingAxes SlidingAxesOf(const Window& window) {
 void GatherWindows(const PlannedTensor& x, const SlidingAxes& axes, const WindowRows& rows) {
   const auto& [depth, height, width] = axes;
   if (std::ranges::any_of(axes, ReadsPadding)) {
-    FillActivations(x.type, rows.padding, rows.pixels * rows.stride / ElementBytes(x), rows.data);
+    FillActivations(x.type, rows.padding, rows.pixels * rows.stride / ElementBytes(x.type), rows.data);
   }
   const Gatherer gatherer(x, axes, rows);
   const int64_t plane_size = height.input * width.input * x.shape.Back();
-  const int64_t plane_bytes = height.kernel * width.kernel * rows.channels * ElementBytes(x);
+  const int64_t plane_bytes = height.kernel * width.kernel * rows.channels * ElementBytes(x.type);
   int64_t column = rows.first_pixel % width.output;
   int64_t row = rows.first_pixel / width.output % height.output;
   for (int64_t done = 0, plane = rows.first_pixel / width.output / height.output; done < rows.pixels;
@@ -141,7 +141,7 @@ WindowSpans::WindowSpans(const Window& window, const WorkingMemDescriptor& tenso
   };
   const int64_t held = std::min(pixels_, most);
   table_bytes_ = lines(CheckedMultiply(held + kTapSlack, taps), sizeof(uint64_t));
-  padding_bytes_ = lines(tensors.Output().shape.Back(), ElementBytes(tensors.Input(0)));
+  padding_bytes_ = lines(tensors.Output().shape.Back(), ElementBytes(tensors.Input(0).type));
   spare_bytes_ = std::max(lines(taps, kMemoryAlignment), lines(held, sizeof(double)));
 }
 

@@ -132,7 +132,7 @@ class Sddmm final : public SparseWorkload {
     const int64_t depth = tensors.Input(kDenseOperand).shape[1];
     const auto task = [&](int64_t begin, int64_t end, size_t /*worker*/) {
       for (EntryReader reader(Sparse(), pattern, {begin, end}); reader.Next();) {
-        const int64_t offset = reader.First() * ElementBytes(pattern.values);
+        const int64_t offset = reader.First() * ElementBytes(pattern.values.type);
         Typed().sample({.values = pattern.values.As<const std::byte>() + offset,
                         .rows = reader.Rows(),
                         .columns = reader.Columns(),

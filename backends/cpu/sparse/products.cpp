@@ -99,7 +99,7 @@ class ScatteredProduct final : public SparseWorkload {
   };
 
   static void Clear(const SparseParts& a, const SparseProduct& product, IndexRange rows) {
-    const int64_t row_bytes = product.width * ElementBytes(a.values);
+    const int64_t row_bytes = product.width * ElementBytes(a.values.type);
     std::memset(static_cast<std::byte*>(product.y) + rows.begin * row_bytes, 0,
                 (rows.end - rows.begin) * row_bytes);
   }
@@ -119,7 +119,7 @@ class ScatteredProduct final : public SparseWorkload {
     int64_t column = by_column ? FindLine(a.outer, positions.begin + 1) - 1 : 0;
     for (int64_t first = positions.begin; first < positions.end; first += kWindow) {
       const auto from_first = [&](const PlannedTensor& part) {
-        return part.As<const std::byte>() + first * ElementBytes(part);
+        return part.As<const std::byte>() + first * ElementBytes(part.type);
       };
       const int64_t count = std::min(kWindow, positions.end - first);
       ScatteredEntries list{.values = from_first(a.values),

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "backends/cuda/toolchain/image.hpp"
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 
 namespace plait::cuda {
@@ -25,10 +26,6 @@ void AppendEntry(std::string& table, size_t offset, size_t size, std::string_vie
   AppendNumber(table, size);
   AppendNumber(table, name.size());
   table += name;
-}
-
-size_t Aligned(size_t offset) {
-  return (offset + kAlignment - 1) / kAlignment * kAlignment;
 }
 
 void CheckObjects(std::span<const CodeObject> objects) {
@@ -64,14 +61,14 @@ std::string BundleHsaco(std::span<const CodeObject> objects) {
   }
   std::string bundle(kMagic);
   AppendNumber(bundle, objects.size() + 1);
-  AppendEntry(bundle, Aligned(offset), 0, kHostEntry);
+  AppendEntry(bundle, RoundUp(offset, kAlignment), 0, kHostEntry);
   for (const CodeObject& object : objects) {
-    offset = Aligned(offset);
+    offset = RoundUp(offset, kAlignment);
     AppendEntry(bundle, offset, object.bytes.size(), std::string(kDevicePrefix) + object.target);
     offset += object.bytes.size();
   }
   for (const CodeObject& object : objects) {
-    bundle.resize(Aligned(bundle.size()));
+    bundle.resize(RoundUp(bundle.size(), kAlignment));
     bundle += object.bytes;
   }
   return bundle;

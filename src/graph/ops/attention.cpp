@@ -9,10 +9,6 @@
 namespace plait {
 namespace {
 
-std::span<const Dim> BatchOf(const Dims& dims) {
-  return std::span(dims).first(dims.size() - 2);
-}
-
 /// The sizes of the product of two batches of matrices.
 Dims ProductOf(const InferContext& context, const Dims& a, const Dims& b, std::string_view inner) {
   Unify(a.back(), b.end()[-2], inner);

@@ -6,10 +6,6 @@
 namespace plait {
 namespace {
 
-std::span<const Dim> BatchOf(const Dims& dims) {
-  return std::span(dims).first(dims.size() > 2 ? dims.size() - 2 : 0);
-}
-
 void InferMatMul(InferContext& context) {
   context.RequireNumber(0);
   context.RequireSameElements({0, 1});

@@ -241,6 +241,12 @@ std::span<const OpDef> WindowOps() {
   return kOps;
 }
 
+bool IsPointwise(const Window& window) {
+  return std::ranges::all_of(window, [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
+  });
+}
+
 Window ConvWindow(const Attributes& attributes, const Shape& input, const Shape& weights) {
   return MakeWindow(attributes, input, weights.begin() + 1);
 }

@@ -25,6 +25,9 @@ struct WindowAxis {
 /// Depth, height and width. An operator with fewer spatial axes has trivial ones in front.
 using Window = std::array<WindowAxis, kMaxSpatialRank>;
 
+/// Whether each output position reads just the input position of the same index.
+bool IsPointwise(const Window& window);
+
 // For shapes that the operator's shape function has accepted. `auto_pad` is resolved. Neither allocates.
 Window ConvWindow(const Attributes& attributes, const Shape& input, const Shape& weights);
 Window PoolWindow(const Attributes& attributes, const Shape& input);

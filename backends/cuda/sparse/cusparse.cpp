@@ -1,4 +1,4 @@
-#include "backends/cuda/cusparse.hpp"
+#include "backends/cuda/sparse/cusparse.hpp"
 
 #include <algorithm>
 #include <utility>

@@ -1,5 +1,5 @@
 /// SparseConvert and SparseToDense, which need no library.
-#include "backends/cuda/sparse_values.hpp"
+#include "backends/cuda/sparse/values.hpp"
 #include "graph/ops/sparse.hpp"
 
 namespace plait::cuda {

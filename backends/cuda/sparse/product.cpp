@@ -1,7 +1,7 @@
 /// SpMV, SpMM, SpMM24 and SDDMM.
 #include <algorithm>
 
-#include "backends/cuda/sparse_values.hpp"
+#include "backends/cuda/sparse/values.hpp"
 #include "graph/ops/sparse.hpp"
 
 namespace plait::cuda {

@@ -1,4 +1,4 @@
-#include "backends/cuda/cusparse_lt.hpp"
+#include "backends/cuda/sparse/cusparse_lt.hpp"
 
 #include <cusparseLt.h>
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "backends/cuda/cusparse_lt.hpp"
+#include "backends/cuda/sparse/cusparse_lt.hpp"
 
 struct cusparseContext;  // NOLINT(readability-identifier-naming): cuSPARSE's
 

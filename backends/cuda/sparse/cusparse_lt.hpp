@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "backends/cuda/device.hpp"
-#include "backends/cuda/sparse_library.hpp"
+#include "backends/cuda/sparse/library.hpp"
 #include "core/fail.hpp"
 
 namespace plait::cuda {

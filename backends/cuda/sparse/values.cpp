@@ -1,4 +1,4 @@
-#include "backends/cuda/sparse_values.hpp"
+#include "backends/cuda/sparse/values.hpp"
 
 #include <cmath>
 

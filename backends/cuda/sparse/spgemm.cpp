@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/sparse_values.hpp"
+#include "backends/cuda/sparse/values.hpp"
 #include "core/fail.hpp"
 #include "graph/ops/sparse.hpp"
 

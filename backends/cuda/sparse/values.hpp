@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/sparse_values.hpp"
-#include "backends/cuda/sparse_index.hpp"
+#include "backends/cuda/sparse/index.hpp"
 
 namespace plait::cuda {
 

@@ -1,4 +1,4 @@
-#include "backends/cuda/sparse_index.hpp"
+#include "backends/cuda/sparse/index.hpp"
 
 #include <algorithm>
 #include <utility>

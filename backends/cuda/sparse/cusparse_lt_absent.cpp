@@ -1,5 +1,5 @@
 /// In place of cusparse_lt.cpp, for a build without cuSPARSELt's header.
-#include "backends/cuda/cusparse_lt.hpp"
+#include "backends/cuda/sparse/cusparse_lt.hpp"
 
 namespace plait::cuda {
 
