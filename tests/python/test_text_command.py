@@ -144,6 +144,25 @@ def test_a_table_that_is_bad_or_ambiguous_is_refused_with_the_cause(tmp_path, te
     assert y is None and words in error
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *[
+            f"{title}\n{rows}"
+            for title in ("3D points", "2024-05-01", "1st run, raw")
+            for rows in (CSV, "1 2\n3 4", "1\n2", "1;2;3", "x,y,z\n" + CSV)
+        ],
+        "2024\n" + CSV,
+        *[f"{mark}1.5\n2\n3" for mark in ("<", ">", "~", "±", "<=", "≥", "≈", "+/-", "< ", "~ ", "<-", "$ ")],
+    ],
+)
+@pytest.mark.parametrize("shape", [ANY, [2]])
+def test_a_first_line_that_may_be_a_title_or_a_bad_row_gets_the_blame(tmp_path, text, shape):
+    y, error = read_as(tmp_path, text, f32, shape)
+    assert y is None and "line 1: " in error and "put # before it" in error
+    assert read_as(tmp_path, "#" + text, f32, ANY)[0] is not None
+
+
 def test_a_shape_settles_what_is_ambiguous(tmp_path):
     assert read_as(tmp_path, "1,5\n2,5", f32, ANY, "--shape", "2x1")[0].tolist() == [[1.5], [2.5]]
     assert read_as(tmp_path, "1,5\n2,5", f32, ANY, "--shape", "2x2")[0].tolist() == [[1, 5], [2, 5]]
@@ -217,3 +236,9 @@ def test_labels_that_look_like_a_table_stay_whole(labels, names):
 )
 def test_labels_that_might_be_wrong_are_refused(labels, text, words):
     assert words in labels(text)
+
+
+@pytest.mark.parametrize("count", [1, 2, 4, 5])
+def test_only_one_label_too_many_may_be_a_title(labels, count):
+    error = labels("\n".join("abcde"[:count]))
+    assert f"has {count} label" in error and ("is a title" in error) == (count == 4)

@@ -103,7 +103,7 @@ double Measure(std::vector<Client>& clients, const Options& options, IProfiler* 
     }
   };
   RunOnThreads(clients.size(), repeat, [&] {
-    progress.Show(fmt::format("{} runs in {:.1f} s", runs.load(), seconds_until(Clock::now())));
+    progress.Show(fmt::format("{} in {:.1f} s", Counted(runs.load(), "run"), seconds_until(Clock::now())));
   });
   return seconds_until(Clock::now());
 }
@@ -113,11 +113,11 @@ double Measure(std::vector<Client>& clients, const Options& options, IProfiler* 
 size_t ProfileApart(std::vector<Client>& clients, IProfiler& profiler, const Notify& notify) {
   constexpr size_t kMostRuns = 100;
   const size_t runs = std::min(clients[0].LatenciesMs().size(), kMostRuns);
-  notify(
-      fmt::format("a profile turns a device's graphs off, so it is of {} further runs on each thread, which "
-                  "are not timed; "
-                  "it shows when the device's work was queued, not how long it took",
-                  runs));
+  notify(fmt::format(
+      "a profile turns a device's graphs off, so it is of {} on each thread, apart from the timed "
+      "ones; "
+      "it shows when the device's work was queued, not how long it took",
+      Counted(runs, "further run")));
   RunOnThreads(clients.size(), [&](size_t thread) { clients[thread].ProfileRuns(profiler, runs); });
   return runs * clients.size();
 }
@@ -236,8 +236,9 @@ void PrintBench(const Json& report, std::ostream& out) {
     latency += fmt::format("{} {}  ", entry.key(), MillisecondsText(entry.value()));
   }
   table.Add({"Latency (ms)", latency});
-  table.Add({"Throughput", fmt::format("{:.1f} runs/s ({} runs in {:.2f} s at concurrency {})",
-                                       report["runs_per_second"].get<double>(), report["runs"].dump(),
+  table.Add({"Throughput", fmt::format("{:.1f} runs/s ({} in {:.2f} s at concurrency {})",
+                                       report["runs_per_second"].get<double>(),
+                                       Counted(report["runs"].get<size_t>(), "run"),
                                        report["seconds"].get<double>(), report["concurrency"].dump())});
   if (report["threads"] != 1) {
     table.Add({"Threads", report["threads"].dump() + " for each run"});

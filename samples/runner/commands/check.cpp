@@ -140,8 +140,10 @@ Json Check(const Options& options, const Notify& notify) {
 void PrintCheck(const Json& report, std::ostream& out) {
   const double tolerance = report["tolerance"];
   if (report["agrees"] == true) {
-    out << fmt::format("All {} tensors agree with ref. The largest error is {:.1e}, and {:.1e} is allowed.\n",
-                       report["tensors"].get<size_t>(), report["largest_error"].get<double>(), tolerance);
+    const size_t tensors = report["tensors"];
+    out << fmt::format("{} with ref. The largest error is {:.1e}, and {:.1e} is allowed.\n",
+                       tensors == 1 ? "The one tensor agrees" : fmt::format("All {} tensors agree", tensors),
+                       report["largest_error"].get<double>(), tolerance);
     return;
   }
   const Json& first = report["first"];

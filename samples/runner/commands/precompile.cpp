@@ -104,9 +104,9 @@ void PrintPrecompile(const Json& report, std::ostream& out) {
   for (const Json& architecture : report["architectures"]) {
     architectures += (architectures.empty() ? "sm_" : ", sm_") + architecture.dump();
   }
-  out << fmt::format("Compiled for {}. {} has {} kernels in {}; pass it as the cache folder.\n",
-                     architectures, Printable(report["output"].get<std::string>()), report["kernels"].dump(),
-                     ReadableBytes(report["bytes"]));
+  out << fmt::format("Compiled for {}. {} has {} in {}; pass it as the cache folder.\n", architectures,
+                     Printable(report["output"].get<std::string>()),
+                     Counted(report["kernels"].get<size_t>(), "kernel"), ReadableBytes(report["bytes"]));
 }
 
 }  // namespace plait::runner

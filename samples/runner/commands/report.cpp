@@ -43,7 +43,8 @@ Json DescribeInputs(const NetworkInfo& network, std::span<const Tensor> inputs) 
 
 std::string ShapeText(const Json& tensor) {
   const Json entries = tensor.value("entries", Json());
-  return tensor["shape"].dump() + (entries.is_null() ? "" : " with " + entries.dump() + " entries");
+  const char* noun = entries == 1 ? " entry" : " entries";
+  return tensor["shape"].dump() + (entries.is_null() ? "" : " with " + entries.dump() + noun);
 }
 
 std::string TypeText(const Json& tensor) {

@@ -14,6 +14,7 @@
 #include "files/names.hpp"
 #include "files/npy.hpp"
 #include "inputs/inputs.hpp"
+#include "inputs/sources.hpp"
 #include "tensors/elements.hpp"
 #include "tensors/matrices.hpp"
 #include "text/print.hpp"
@@ -88,15 +89,18 @@ Json SummarizeAll(const std::vector<Tensor>& outputs, const NetworkInfo& network
                   const std::vector<std::string>& lines, const Options& options, const Notify& notify) {
   Json summaries = Json::array();
   bool labels_used = false;
+  bool has_one_too_many = false;
   std::exception_ptr refusal;
   std::string shapes;
   for (const size_t index : WholePorts(network.outputs)) {
     const TensorInfo& port = network.outputs[index];
     const std::span<const Tensor> tensors = std::span(outputs).subspan(index);
     const Tensor& output = tensors.front();
+    const size_t classes = SparseFormatOf(port.role) ? 0 : ClassCount(output);
+    has_one_too_many = has_one_too_many || (classes > 0 && lines.size() == classes + 1);
     std::optional<std::vector<std::string>> labels;
     try {
-      labels = ChooseLabels(lines, SparseFormatOf(port.role) ? 0 : ClassCount(output), options, notify);
+      labels = ChooseLabels(lines, classes, options, notify);
     } catch (const Error&) {
       // They may be meant for another output.
       refusal = std::current_exception();
@@ -112,11 +116,12 @@ Json SummarizeAll(const std::vector<Tensor>& outputs, const NetworkInfo& network
     std::rethrow_exception(refusal);
   }
   if (!lines.empty() && !labels_used) {
-    const std::string mismatch = fmt::format(
-        "has {} labels, one to a line, but no output has that many classes: {}", lines.size(), shapes);
+    const std::string mismatch = fmt::format("has {}, one to a line, but no output has that many classes: {}",
+                                             Counted(lines.size(), "label"), shapes);
     if (!options.labels.empty()) {
-      FailInput("{} {}; if the first, {}, is a title, put # before it", Printable(options.labels), mismatch,
-                Excerpt(lines[0]));
+      const std::string advice =
+          fmt::format("; if the first, {}, is a title, put # before it", Excerpt(lines[0]));
+      FailInput("{} {}{}", Printable(options.labels), mismatch, has_one_too_many ? advice : "");
     }
     notify("the model " + mismatch);
   }
@@ -133,21 +138,33 @@ std::string EncodeDense(const TensorView& output, const Notify& notify) {
   return EncodeNpy(Cast(output, type).View());
 }
 
+/// One for each of WholePorts().
+std::vector<std::filesystem::path> OutputPaths(const NetworkInfo& network,
+                                               const std::filesystem::path& folder) {
+  const std::vector<size_t> ports = WholePorts(network.outputs);
+  std::vector<std::string> names(ports.size());
+  std::ranges::transform(ports, names.begin(), [&](size_t port) { return network.outputs[port].name; });
+  const std::vector<std::string> file_names = SafeFileNames(names);
+  std::vector<std::filesystem::path> paths(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i) {
+    paths[i] = folder / (file_names[i] + (SparseFormatOf(network.outputs[ports[i]].role) ? ".mtx" : ".npy"));
+  }
+  return paths;
+}
+
 void WriteOutputs(const std::vector<Tensor>& outputs, const NetworkInfo& network,
                   const std::filesystem::path& folder, Json& summaries, const Notify& notify) {
   const std::vector<size_t> ports = WholePorts(network.outputs);
-  std::vector<std::string> names(ports.size());
-  std::ranges::transform(ports, names.begin(), [&](size_t port) { return outputs[port].Name(); });
-  const std::vector<std::string> file_names = SafeFileNames(names);
+  const std::vector<std::filesystem::path> paths = OutputPaths(network, folder);
   CreateFolder(folder);
   // All are written before any takes its place, so that a full disk does not leave outputs of two runs.
   std::deque<PendingFile> files;
   for (size_t i = 0; i < ports.size(); ++i) {
-    const bool is_sparse = SparseFormatOf(network.outputs[ports[i]].role).has_value();
-    const std::filesystem::path path = folder / (file_names[i] + (is_sparse ? ".mtx" : ".npy"));
-    files.emplace_back(path, is_sparse ? EncodeMatrixMarket(SparsePort(network.outputs, names[i]).In(outputs))
-                                       : EncodeDense(outputs[ports[i]].View(), notify));
-    summaries[i]["file"] = path.string();
+    const TensorInfo& port = network.outputs[ports[i]];
+    files.emplace_back(paths[i], SparseFormatOf(port.role)
+                                     ? EncodeMatrixMarket(SparsePort(network.outputs, port.name).In(outputs))
+                                     : EncodeDense(outputs[ports[i]].View(), notify));
+    summaries[i]["file"] = paths[i].string();
   }
   std::ranges::for_each(files, &PendingFile::Commit);
 }
@@ -172,6 +189,9 @@ void PrintThreads(const Json& report, std::ostream& out) {
 
 Json Run(const Options& options, const Notify& notify) {
   const Session session(options, notify);
+  if (!options.output.empty()) {
+    CheckSourcesAreKept(options, OutputPaths(session.info, options.output));
+  }
   const std::vector<std::string> labels = ReadLabelLines(options, session.info);
   const std::vector<Tensor> inputs = MakeInputs(session.info, options.input, options.load.limits, notify);
   Json report = {{"passed_over", session.info.passed_over}, {"inputs", DescribeInputs(session.info, inputs)}};

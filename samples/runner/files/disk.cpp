@@ -17,6 +17,8 @@
 namespace plait::runner {
 namespace {
 
+constexpr int kMostLinks = 40;  // As in Linux.
+
 [[noreturn]] void FailAccess(std::string_view action, const std::filesystem::path& path,
                              std::error_code why) {
   throw Error(ErrorCode::kFileAccess,
@@ -29,7 +31,6 @@ std::error_code LastError() {
 
 /// The end of a chain of symbolic links, which need not exist.
 std::filesystem::path TargetOf(const std::filesystem::path& path) {
-  constexpr int kMostLinks = 40;  // As in Linux.
   std::filesystem::path target = path;
   for (int links = 0; links <= kMostLinks; ++links) {
     std::error_code is_no_link;
@@ -144,6 +145,20 @@ void PendingFile::Commit() {
     FailAccess("write", path_, LastError());
   }
   partial_.clear();
+}
+
+bool NamesDescriptor(const std::filesystem::path& path) {
+  std::error_code is_no_link;
+  std::filesystem::path link = path;
+  for (int links = 0; links <= kMostLinks && !is_no_link; ++links) {
+    std::error_code ignored;
+    const std::filesystem::path folder = std::filesystem::canonical(link.parent_path(), ignored);
+    if (folder.native().starts_with("/proc/") && folder.filename() == "fd") {
+      return true;
+    }
+    link = link.parent_path() / std::filesystem::read_symlink(link, is_no_link);
+  }
+  return false;
 }
 
 void CreateFolder(const std::filesystem::path& path) {

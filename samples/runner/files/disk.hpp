@@ -30,6 +30,9 @@ inline void WriteFile(const std::filesystem::path& path, std::string_view bytes)
   PendingFile(path, bytes).Commit();
 }
 
+/// Whether it is /dev/fd/N or the like, or a link to that.
+bool NamesDescriptor(const std::filesystem::path& path);
+
 void CreateFolder(const std::filesystem::path& path);
 
 }  // namespace plait::runner

@@ -28,13 +28,28 @@ struct Line {
 /// Between numbers. A space stands for any blanks.
 constexpr std::string_view kSeparators = ";|\t, ";
 
+/// "0.1" for "<0.1", and likewise for the other marks of a bound, an estimate or a sign.
+std::string_view WithoutQualifier(std::string_view cell) {
+  constexpr auto kQualifiers = std::to_array<std::string_view>(
+      {"<=", ">=", "+/-", "<", ">", "~", "\u00b1", "\u2264", "\u2265", "\u2248", "\u2013"});
+  const auto* found = std::ranges::find_if(kQualifiers, [&](auto mark) { return cell.starts_with(mark); });
+  return cell.substr(found != kQualifiers.end() ? found->size() : 0);
+}
+
+/// With a decimal point or a decimal comma.
+bool IsPlainNumber(std::string_view cell) {
+  std::string word = LowerCase(std::string(cell));
+  std::ranges::replace(word, ',', '.');
+  return ParseFloat(word) || word == "true" || word == "false";
+}
+
 /// Even a number that cannot be read, such as "12%", so that its row is not taken for a header.
 bool LooksLikeNumber(std::string_view cell) {
+  cell = WithoutQualifier(cell);
   // With the bytes of a euro sign, a pound sign, a typographic minus and a space that does not break.
   const size_t first = cell.find_first_not_of("+-.,([{$'\" \xe2\x82\xac\xc2\xa3\x88\x92\xa0");
-  const std::string word = LowerCase(std::string(cell));
   return (first != std::string_view::npos && std::isdigit(static_cast<unsigned char>(cell[first])) != 0) ||
-         ParseFloat(cell) || word == "true" || word == "false";
+         IsPlainNumber(cell);
 }
 
 bool MarksMissingValue(std::string_view cell) {
@@ -114,8 +129,12 @@ bool IsHeading(const Cells& cells, size_t width) {
   if (std::ranges::none_of(cells, LooksLikeNumber)) {
     return CountFilled(cells) > static_cast<size_t>(std::ranges::count_if(cells, MarksMissingValue));
   }
-  const std::string& first = *std::ranges::find_if_not(cells, &std::string::empty);
-  return CountFilled(cells) != width && !LooksLikeNumber(first) && !MarksMissingValue(first);
+  const auto first = std::ranges::find_if_not(cells, &std::string::empty);
+  // A blank splits "< 0.1" in two.
+  if (CountFilled(cells) == width + 1 && first + 1 != cells.end() && LooksLikeNumber(first[0] + first[1])) {
+    return false;
+  }
+  return CountFilled(cells) != width && !LooksLikeNumber(*first) && !MarksMissingValue(*first);
 }
 
 /// pandas heads the columns that have no names with their numbers.
@@ -166,6 +185,7 @@ class TableReader {
     if ((separator_ == ',' || separator_ == ' ') && (first.size() == 1 || !HasNamedColumns(first.size()))) {
       CheckThousands();
     }
+    CheckFirstRow(first, margin);
     for (size_t row = headings_; row < lines_.size(); ++row) {
       Within(fmt::format("line {}", lines_[row].number), [&] { AddRow(CellsAt(row), margin); });
       table_.lines.push_back(lines_[row].number);
@@ -244,6 +264,32 @@ class TableReader {
     if (may_be_column) {
       table_.notes.push_back(fmt::format("{} was read as {} numbers, not as one with its thousands marked",
                                          Excerpt(rows[0].text), table_.columns));
+    }
+  }
+
+  /// A title that starts with a digit cannot be told from a bad row of numbers. It would set the width, and
+  /// a good row would get the blame.
+  void CheckFirstRow(const Cells& first, size_t margin) const {
+    constexpr std::string_view kTitleAdvice = "; if the line is a title, put # before it";
+    const size_t rows = lines_.size() - headings_;
+    if (rows == 1) {
+      return;
+    }
+    const size_t line = lines_[headings_].number;
+    for (const std::string& cell : std::span(first).subspan(margin)) {
+      // A number with its thousands marked gets advice of its own later.
+      const bool has_groups = cell.find(',') != std::string::npos &&
+                              cell.find_first_not_of("+-0123456789., ") == std::string::npos;
+      if (!cell.empty() && !has_groups && !IsPlainNumber(cell)) {
+        FailInput("line {}: {} is not a {}{}", line, Excerpt(cell),
+                  LooksLikeNumber(cell) ? "plain number" : "number", kTitleAdvice);
+      }
+    }
+    const size_t next = CellsAt(headings_ + 1).size();
+    if (next > margin && next != first.size() && next == CellsAt(lines_.size() - 1).size() &&
+        (rows > 2 || table_.columns == 1)) {
+      FailInput("line {}: it has {} value(s), but line {} has {}{}", line, table_.columns,
+                lines_[headings_ + 1].number, next - margin, kTitleAdvice);
     }
   }
 

@@ -10,6 +10,7 @@
 #include <plait/tensor.hpp>
 
 #include "files/exif.hpp"
+#include "files/png.hpp"
 
 namespace plait::runner {
 namespace {
@@ -156,6 +157,9 @@ bool IsPicture(std::string_view bytes) {
 }
 
 Picture DecodePicture(std::string_view bytes, int64_t channels, const Notify& notify) {
+  if (bytes.starts_with("\x89PNG")) {
+    CheckPngChunks(bytes);
+  }
   CheckSize(bytes);
   Source source{bytes};
   int width = 0;

@@ -58,6 +58,9 @@ std::vector<Slot> ParseOptions(const NetworkInfo& network, const InputOptions& o
     if (slot->source) {
       FailInput("{} is given twice", slot->Label());
     }
+    if (source.empty()) {
+      FailInput("--input {} gives no file or number for {}", Quoted(text), slot->Label());
+    }
     slot->source = source;
   }
   for (const std::string& text : options.shapes) {

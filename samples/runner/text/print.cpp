@@ -23,6 +23,10 @@ std::string Excerpt(std::string_view text) {
   return Quoted(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
 }
 
+std::string Counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string ReadableBytes(size_t bytes) {
   constexpr double kStep = 1024;
   auto size = static_cast<double>(bytes);

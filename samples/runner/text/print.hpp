@@ -17,6 +17,8 @@ std::string Quoted(std::string_view name);
 /// The same, cut short, so that a file with no line ends does not flood a message.
 std::string Excerpt(std::string_view text);
 
+/// "1 run", "2 runs".
+std::string Counted(size_t count, std::string_view noun);
 /// "312 B", "1.50 MiB".
 std::string ReadableBytes(size_t bytes);
 /// "f32[1,3]".
