@@ -15,11 +15,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from precompile import flags_of, precompiled
+
 # Older versions search the system's headers too, which takes three times as long.
 CLANG_TIDY = "clang-tidy-22"
+CLANG = "clang++-22"
 # Clang refuses some of GCC's options, and the compiler's own warnings are the build's business.
-DROPPED = {"-c", "-MD", "-Werror", "-fno-gnu-unique"}
-DROPPED_WITH_VALUE = {"-o", "-MF", "-MQ"}
+DROPPED = {"-Werror", "-fno-gnu-unique", "-Wno-restrict"}
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,8 @@ class Unit:
 
     @staticmethod
     def parse(entry: dict[str, str]) -> "Unit":
-        words = iter(word for word in shlex.split(entry["command"]) if Path(word).name != "ccache")
-        compiler = next(words)
-        flags = []
-        for word in words:
-            if word in DROPPED_WITH_VALUE:
-                next(words)
-            elif word not in DROPPED and word != entry["file"]:
-                flags.append(word)
+        compiler, *words = (word for word in shlex.split(entry["command"]) if Path(word).name != "ccache")
+        flags = [flag for flag in flags_of(words, entry["file"]) if flag not in DROPPED]
         return Unit(Path(entry["directory"]), entry["file"], compiler, flags)
 
     def path(self) -> Path:
@@ -69,7 +65,8 @@ def check(unit: Unit, version: str, cache: Path) -> bool:
     stamp = cache / fingerprint(unit, version)
     if stamp.exists():
         return True
-    result = unit.run([CLANG_TIDY, "--quiet", unit.file, "--", *unit.flags])
+    header = precompiled(CLANG, unit.flags, Path(unit.file), unit.folder)
+    result = unit.run([CLANG_TIDY, "--quiet", unit.file, "--", *header, *unit.flags])
     if result.returncode != 0:
         print(result.stdout + result.stderr, flush=True)
         return False

@@ -5,11 +5,14 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 build_packages=(g++ meson ninja-build pkgconf libfmt-dev libflatbuffers-dev flatbuffers-compiler
   libprotozero-dev libxxhash-dev libstb-dev libcli11-dev nlohmann-json3-dev)
-test_packages=("${build_packages[@]}" catch2 cmake python3-dev python3-venv clang-14 clang-tools-14)
+test_packages=("${build_packages[@]}" catch2 ccache cmake python3-dev python3-venv clang-14 clang-tools-14)
 cache=${PLAIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/plait}
 
 # The tests and the benchmarks run ONNX Runtime, which would otherwise report its use.
 export ORT_DISABLE_TELEMETRY=1
+
+# So that a clone in another folder finds what was compiled with debug information.
+export CCACHE_NOHASHDIR=1
 
 say() {
   echo "==> $*" >&2
@@ -107,10 +110,15 @@ configure_sanitized() {
   require_packages "${test_packages[@]}" clang-19 libclang-rt-19-dev llvm-19
   require_toolkit
   require_cusparselt
-  local launcher flags=-gline-tables-only
+  local launcher flags='-gline-tables-only -fno-sanitize-recover=undefined'
   launcher=$(command -v ccache || true)
   CC="$launcher clang-19" CXX="$launcher clang++-19" configure build-asan -Dtests=true -Dfuzz=true \
     -Db_sanitize=address,undefined -Db_lundef=false -Db_ndebug=false -Doptimization=1 -Dcpp_args="$flags" \
     -Dcuda=enabled -Dtoolkit="$toolkit" -Dcusparselt="$cusparselt"
   export UBSAN_OPTIONS=${UBSAN_OPTIONS:-halt_on_error=1:print_stacktrace=1}
+}
+
+# build_sanitized FOLDER TARGET...: ninja, with the standard library precompiled.
+build_sanitized() {
+  PATH=$PWD/tools:$PATH CCACHE_PREFIX=precompile.py ninja -C "$@"
 }

@@ -31,7 +31,6 @@ library_sources += files(
   'scalar.cpp',
   'scatter.cpp',
   'scatter_stretches.cpp',
-  'selection.cpp',
   'series.cpp',
   'sparse/entries.cpp',
   'sparse/gemm.cpp',
@@ -40,6 +39,8 @@ library_sources += files(
   'sparse/pruned_or_plain.cpp',
   'sparse/pruned_weights.cpp',
   'sparse/sparse.cpp',
+  'suppression.cpp',
+  'top_k.cpp',
   'weight_only.cpp',
   'window.cpp',
   'winograd.cpp',
@@ -78,6 +79,9 @@ cpu_kernel_sources = cpu_integer_kernel_sources + files(
 # The kernels fuse a product and a sum only where they say so. Square roots need not set errno, which lets them be
 # vectors. Without exceptions, the objects have no personality routine to share with other code.
 cpu_kernel_arguments = library_arguments + ['-ffp-contract=off', '-fno-math-errno', '-fno-exceptions']
+if get_option('b_sanitize') != 'none'
+  cpu_kernel_arguments += '-DPLAIT_SANITIZED'
+endif
 
 cpu_isas = {'portable': ['-DPLAIT_VECTOR_WIDTH=4']}
 if host_machine.cpu_family() == 'x86_64'

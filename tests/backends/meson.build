@@ -53,7 +53,7 @@ operators_test = executable('operators_test', 'subjects.cpp',
   dependencies: operator_suite,
   override_options: test_options,
 )
-test('operators', operators_test, suite: 'backends', timeout: 600)
+test('operators', operators_test, suite: 'backends', timeout: 600, priority: 1)
 
 plugin_operators_test = executable('plugin_operators_test', 'plugin_subjects.cpp',
   dependencies: operator_suite,

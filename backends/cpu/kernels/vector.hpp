@@ -16,7 +16,12 @@
 #include "backends/cpu/kernels/table.hpp"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled and every callee inlined.
+// Under a sanitizer they do not anyway, and each copy of its checks takes long to compile.
+#ifdef PLAIT_SANITIZED
+#define PLAIT_UNROLL
+#else
 #define PLAIT_UNROLL _Pragma("GCC unroll 16")
+#endif
 #define PLAIT_INLINE inline __attribute__((always_inline))
 #define PLAIT_KERNEL __attribute__((flatten, noinline))
 

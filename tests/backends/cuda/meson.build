@@ -32,7 +32,11 @@ cuda_networks_test = executable('cuda_networks_test', 'networks_test.cpp', 'spar
 # The stand-in takes only what the real toolchain has compiled for its capability.
 foreach capability : get_option('b_sanitize') == 'none' ? ['80', '90'] : ['90']
   variables = cuda_variables + {'PLAIT_STAND_IN_CAPABILITY': capability}
-  test('operators on the stand-in, sm_' + capability, cuda_operators_test, env: variables, kwargs: on_stand_in)
+  test('operators on the stand-in, sm_' + capability, cuda_operators_test,
+    env: variables,
+    priority: 2,  # The longest go first.
+    kwargs: on_stand_in,
+  )
   test('networks on the stand-in, sm_' + capability, cuda_networks_test, env: variables, kwargs: on_stand_in)
 endforeach
 

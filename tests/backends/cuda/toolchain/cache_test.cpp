@@ -195,7 +195,7 @@ TEST_CASE("nothing is included from beside the source's name") {
   });
 }
 
-TEST_CASE("many threads compile each key once") {
+TEST_CASE("many threads compile each key once", "[threads]") {
   const Toolchain toolchain;
   std::vector<std::future<SharedImage>> results(12);
   for (size_t index = 0; index < results.size(); ++index) {
@@ -214,7 +214,7 @@ TEST_CASE("many threads compile each key once") {
   CHECK(statistics.hits + statistics.waits == 18);
 }
 
-TEST_CASE("a slow key holds up only those who want it, and they share its outcome") {
+TEST_CASE("a slow key holds up only those who want it, and they share its outcome", "[threads]") {
   const bool fails = GENERATE(false, true);
   const Toolkit toolkit({});
   const Gate gate(toolkit);

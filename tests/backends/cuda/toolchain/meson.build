@@ -20,7 +20,9 @@ toolchain_test = executable('toolchain_test',
   dependencies: toolchain_test_support,
   override_options: test_options,
 )
-test('toolchain', toolchain_test, env: {'CUDA_HOME': cuda_toolkit}, suite: 'cuda', timeout: 300)
+with_toolkit = {'env': {'CUDA_HOME': cuda_toolkit}, 'timeout': 300}
+test('toolchain', toolchain_test, args: '~[threads]', suite: 'cuda', kwargs: with_toolkit)
+test('toolchain from threads', toolchain_test, args: '[threads]', suite: ['cuda', 'concurrency'], kwargs: with_toolkit)
 
 toolchain_driver_test = executable('toolchain_driver_test', 'driver_test.cpp',
   dependencies: [toolchain_test_support, stand_in_control],

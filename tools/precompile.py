@@ -1,0 +1,75 @@
+#!/usr/bin/env python3
+"""Runs a compiler with the standard library precompiled, which is half of the work for most files.
+
+    precompile.py COMPILER ARGUMENT...
+
+ccache calls this as its prefix, on a miss. Meson's own precompiled headers do not serve: Clang's name the
+folder that they were made in, so ccache would hand them to a clone in which they are of no use.
+
+It hides a missing #include, so the main build goes without it.
+"""
+
+import fcntl
+import hashlib
+import subprocess
+import sys
+from pathlib import Path
+
+STANDARD = """algorithm array atomic bit chrono cmath condition_variable cstring deque filesystem functional
+    future list map memory mutex numeric optional ranges set span stop_token string string_view thread
+    unordered_map variant vector""".split()  # noqa: SIM905
+
+# These say where files go, and differ among compilations that can share a header.
+DROPPED = {"-c", "-MD"}
+DROPPED_WITH_VALUE = {"-o", "-MF", "-MQ"}
+
+
+def flags_of(arguments: list[str], source: str) -> list[str]:
+    """Those that bear on what the source means."""
+    words, flags = iter(arguments), []
+    for word in words:
+        if word in DROPPED_WITH_VALUE:
+            next(words)
+        elif word not in DROPPED and word != source:
+            flags.append(word)
+    return flags
+
+
+def precompiled(compiler: str, flags: list[str], source: Path, build: Path) -> list[str]:
+    """The flags that bring in a header for this source, which is made in `build` when first asked for."""
+    # The kernels, which have no exceptions, include next to nothing.
+    if source.suffix != ".cpp" or "-fno-exceptions" in flags:
+        return []
+    text = "".join(f"#include <{name}>\n" for name in STANDARD)
+    if "TEST_CASE" in (build / source).read_text():
+        text += "#if __has_include(<catch2/catch.hpp>)\n#include <catch2/catch.hpp>\n#endif\n"
+    flags = [flag for flag in flags if not flag.startswith(("-I", "-DPLAIT_"))]
+    key = hashlib.sha256(repr((compiler, flags, text)).encode()).hexdigest()[:16]
+    header = build.resolve() / "precompiled" / f"{key}.hpp"
+    header.parent.mkdir(exist_ok=True)
+    result = header.with_suffix(".hpp.pch" if "clang" in compiler else ".hpp.gch")
+    with header.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not result.exists():
+            header.write_text(text)
+            extra = ["-fpch-instantiate-templates"] if "clang" in compiler else []
+            partial = header.with_suffix(".partial")
+            subprocess.run([compiler, *flags, *extra, "-x", "c++-header", header, "-o", partial], check=True)
+            partial.rename(result)
+    return ["-include", str(header)]
+
+
+def main() -> None:
+    compiler, *arguments = sys.argv[1:]
+    source = arguments[-1]
+    extra = precompiled(compiler, flags_of(arguments, source), Path(source), Path.cwd())
+    status = subprocess.run([compiler, *extra, *arguments], check=False).returncode
+    if status == 0 and extra and "-MF" in arguments:
+        # ccache keeps this list, for builds that never make the header.
+        rule = Path(arguments[arguments.index("-MF") + 1])
+        rule.write_text(rule.read_text().replace(extra[-1].replace(" ", "\\ "), ""))
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    main()
