@@ -35,7 +35,8 @@ std::string SavedBy(const Network& network) {
 }
 
 TEST_CASE("each file of version 1 gives the outputs that NumPy gave") {
-  const std::string name = GENERATE("float", "quantized", "sparse", "control_flow", "state", "types");
+  const std::string name =
+      GENERATE("float", "quantized", "sparse", "control_flow", "state", "types", "layouts", "containers");
   const LoadOptions options = GENERATE(LoadOptions(), Plainly());
   INFO(name << " on " << options.backends.front());
   const Fixture fixture("v1/" + name);

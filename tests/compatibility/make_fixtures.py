@@ -12,6 +12,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+import onnx.parser
 import scipy.sparse
 from numpy.typing import NDArray
 
@@ -131,6 +132,43 @@ def make_sparse() -> Fixture:
     return Fixture(graph.build().optimize(), inputs, outputs)
 
 
+def make_layouts() -> Fixture:
+    """With inputs in COO, whose indices have 64 bits, and in 2:4."""
+    x, values = sixteenths(1, 8, 3), sixteenths(2, 2, 4)
+    entries = scipy.sparse.coo_array(sixteenths(3, 2, 8) * (integers(4, 0, 1, 2, 8) == 0))
+    graph = plait.GraphBuilder()
+    dense = graph.input("x", np.float32, [8, 3])
+    for name, layout in ("coo", plait.SparseLayout("coo", np.int64)), ("pairs", plait.SparseLayout("2:4")):
+        graph.output(f"{name}_y", graph.sparse_input(name, np.float32, (2, 8), layout) @ dense)
+
+    extent = np.zeros((2, 8, 0), np.uint8)
+    inputs: Tensors = {"x": x, "coo": entries.data, "coo.inner": entries.col.astype(np.int64)}
+    inputs |= {"coo.outer": entries.row.astype(np.int64), "coo.extent": extent}
+    inputs |= {"pairs": values, "pairs.inner": np.full((2, 1), 0b11_01_10_00, np.uint8)}
+    inputs |= {"pairs.outer": np.zeros(0, np.int32), "pairs.extent": extent}
+    outputs = {"coo_y": entries @ x, "pairs_y": values @ x[[0, 2, 5, 7]]}
+    return Fixture(graph.build().optimize(), inputs, outputs)
+
+
+def make_containers() -> Fixture:
+    """With an optional input and a sequence as an output, which only ONNX makes."""
+    source = """
+        <ir_version: 9, opset_import: ["" : 18]>
+        containers (float[2] x, optional(float[3]) maybe) => (seq(float) items, bool has) {
+            has = OptionalHasElement(maybe)
+            element = OptionalGetElement(maybe)
+            items = SequenceConstruct(x, element)
+        }"""
+    model = plait.Model(onnx.parser.parse_model(source).SerializeToString()).optimize()
+    x, maybe = sixteenths(1, 2), sixteenths(2, 3)
+    shapes = np.full((2, 8), -1)
+    shapes[:, 0] = 2, 3
+    inputs: Tensors = {"x": x, "maybe": maybe, "maybe.present": np.array(True)}
+    return Fixture(
+        model, inputs, {"items": np.concatenate([x, maybe]), "items.shapes": shapes, "has": np.array(True)}
+    )
+
+
 def make_control_flow() -> Fixture:
     """An If inside a Loop whose tensor grows, both with captures, and an input of unknown rank."""
     x, rounds = sixteenths(1, 3), 3
@@ -182,7 +220,8 @@ def make_types() -> Fixture:
 
 def line_of(side: str, name: str, array: NDArray[Any]) -> str:
     (type_name,) = (key for key, dtype in TYPES.items() if array.dtype == dtype)
-    return " ".join(map(str, [side, name, type_name, array.ndim, *array.shape, *array.flat])) + "\n"
+    elements = array.astype(int).flat if array.dtype == bool else array.flat
+    return " ".join(map(str, [side, name, type_name, array.ndim, *array.shape, *elements])) + "\n"
 
 
 def main() -> None:
@@ -194,6 +233,7 @@ def main() -> None:
             f"{folder} exists. Fixtures stand for files that people have, so they are never rewritten"
         )
     makers = [make_float, make_quantized, make_sparse, make_control_flow, make_state, make_types]
+    makers += [make_layouts, make_containers]
     fixtures = {make.__name__.removeprefix("make_"): make() for make in makers}
     folder.mkdir()
     for name, fixture in fixtures.items():
