@@ -33,6 +33,9 @@ MAY_INCLUDE: dict[str, tuple[str, ...]] = {
     "samples/": (),
 }
 MAY_CALL_THE_SYSTEM = ("src/os/", "samples/")
+RUNTIME_HEADERS = ("plait/runtime.hpp", "plait/profile.hpp", "plait/threadpool.hpp")
+# `sparse` has conveniences for applications, and uses the runtime as they do.
+MAY_USE_THE_RUNTIME = ("include/", "src/runtime/", "src/bindings/", "src/sparse/", "samples/")
 SYSTEM_HEADER = re.compile(r"(sys|linux)/|(unistd|fcntl|dirent|dlfcn|link|malloc|pthread|sched|spawn)\.h")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])(.*)[>"]')
 
@@ -58,6 +61,8 @@ def faults_of(source: Path) -> list[str]:
         header = resolve(source, name)
         if header is not None and not header.startswith((folder, *MAY_INCLUDE[folder])):
             faults.append(f"{path}:{number}: {folder} may not include {header}")
+        elif name in RUNTIME_HEADERS and not path.startswith(MAY_USE_THE_RUNTIME):
+            faults.append(f"{path}:{number}: {folder} may not include {name}")
         elif SYSTEM_HEADER.match(name) and not path.startswith(MAY_CALL_THE_SYSTEM):
             faults.append(f"{path}:{number}: calls to the operating system belong in src/os/")
     return faults

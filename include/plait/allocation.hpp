@@ -49,8 +49,8 @@ struct StepOutput {
 /// output. A tuple without a name stands for its elements, by position, and one with the name of a sparse
 /// input for that input's parts.
 struct Argument {
-  std::string name{};  ///< Empty to match by position.
-  std::variant<AllocationRef, TensorView, StepOutput> source;
+  std::string name{};                                          ///< Empty to match by position.
+  std::variant<AllocationRef, TensorView, StepOutput> source;  ///< Later versions may add alternatives.
 };
 
 struct ChainStep {

@@ -11,6 +11,7 @@
 
 namespace plait {
 
+/// Later versions may add alternatives.
 using AttributeValue = std::variant<int64_t, double, std::string, std::vector<int64_t>>;
 
 struct Attribute {

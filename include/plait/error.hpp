@@ -8,6 +8,8 @@
 
 namespace plait {
 
+/// The numbers are those of plait.h. Later versions may add to this list, and to every other in these
+/// headers.
 enum class ErrorCode {
   kOk,
   kMalformedModel,   ///< The model breaks the rules of its format or of an operator.
@@ -22,6 +24,7 @@ enum class ErrorCode {
   kDeadline,
   kDeviceLost,
   kFileAccess,  ///< A file could not be read or written.
+  kOverLimit,   ///< The model asks for more than its Limits allow.
   kInternal,    ///< A fault in plait or in a backend.
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -102,7 +101,7 @@ class PLAIT_API GraphBuilder {
   Model Build();
 
  private:
-  friend Model BuildModel(GraphBuilder& builder, const std::array<uint8_t, 16>* identity);
+  friend struct BuilderAccess;
 
   class Impl;
   std::unique_ptr<Impl> impl_;

@@ -6,7 +6,7 @@
 
 namespace plait {
 
-/// The most that a model may ask for. One that asks for more is refused with ErrorCode::kUnsupported, by a
+/// The most that a model may ask for. One that asks for more is refused with ErrorCode::kOverLimit, by a
 /// message that names the limit. docs/untrusted.md says what to set for files from strangers.
 struct Limits {
   /// The axes of a tensor. It can only be lowered.
@@ -18,7 +18,7 @@ struct Limits {
   /// One input, constant or result: at load where its shape is known, and else when a run is planned.
   size_t tensor_bytes = size_t{64} << 30;
   /// All that reading makes beside the file: external data, sparse weights spelled out, and copies.
-  size_t weight_bytes = size_t{256} << 30;
+  size_t reading_bytes = size_t{256} << 30;
   /// The nodes that the calls of ONNX functions unfold into.
   size_t function_bytes = size_t{256} << 20;
   /// The elements and terms that constant folding may work through, beyond 64 for each element of the

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <plait/limits.hpp>
@@ -34,12 +35,15 @@ enum class WeightFormat {
 };
 
 /// What compression did to one tensor of weights.
-struct WeightError {
+struct WeightChange {
   std::string node;  ///< The first that reads it.
   int64_t elements = 0;
   double relative = 0;  ///< The norm of the change over that of the weights.
   double largest = 0;   ///< The largest change of one weight.
 };
+
+/// The passes, in the order in which they run.
+PLAIT_API std::vector<std::string_view> PassNames();
 
 /// A verified graph with its weights, before any backend has seen it. It is immutable, and copies share it.
 class PLAIT_API Model {
@@ -63,9 +67,9 @@ class PLAIT_API Model {
 
   /// The model after the passes, which depend on no backend or machine.
   Model Optimize() const;
-  /// The model after the passes, with the f32 weights of its products and tables in fewer bits. `errors`, if
+  /// The model after the passes, with the f32 weights of its products and tables in fewer bits. `changes`, if
   /// given, gets an entry for each tensor that changed.
-  Model CompressWeights(WeightFormat format, std::vector<WeightError>* errors = nullptr) const;
+  Model CompressWeights(WeightFormat format, std::vector<WeightChange>* changes = nullptr) const;
   /// Writes a `.plait` file. A failure leaves an older file of that name whole.
   void Write(const std::filesystem::path& path) const;
   /// The graph as text, a node to a line.

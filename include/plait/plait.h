@@ -70,7 +70,8 @@ enum {
   PLAIT_DEADLINE = 10,
   PLAIT_DEVICE_LOST = 11,
   PLAIT_FILE_ACCESS = 12,  ///< A file could not be read or written.
-  PLAIT_INTERNAL = 13      ///< A fault in plait, in a backend or in a callback.
+  PLAIT_OVER_LIMIT = 13,   ///< The model asks for more than its plait_limits allow.
+  PLAIT_INTERNAL = 14      ///< A fault in plait, in a backend or in a callback.
 };
 
 /// A result.
@@ -295,8 +296,11 @@ enum {
 /// As many threads as this thread's affinity mask and the process's quota allow.
 #define PLAIT_ALL_CPUS SIZE_MAX
 
+/// For a field of plait_limits that is to allow none at all.
+#define PLAIT_LIMIT_ZERO (SIZE_MAX - 1)
+
 /// The most that a model may ask for, where 0 is the default. One that asks for more is refused with
-/// PLAIT_UNSUPPORTED, by a message that names the limit. docs/untrusted.md has the defaults, and says what to
+/// PLAIT_OVER_LIMIT, by a message that names the limit. docs/untrusted.md has the defaults, and says what to
 /// set for files from strangers.
 typedef struct plait_limits {
   size_t struct_size;
@@ -306,7 +310,7 @@ typedef struct plait_limits {
   /// One input, constant or result: at load where its shape is known, and else when a run is planned.
   size_t tensor_bytes;
   /// All that reading makes beside the file: external data, sparse weights spelled out, and copies.
-  size_t weight_bytes;
+  size_t reading_bytes;
   size_t function_bytes;  ///< The nodes that the calls of ONNX functions unfold into.
   /// The work of constant folding. Passing it is no error: what is left is computed in each run.
   size_t folding_steps;

@@ -95,9 +95,6 @@ struct LoadOptions {
 /// The processors in this thread's affinity mask, or fewer if the process's control group has a quota.
 PLAIT_API size_t UsableCpus();
 
-/// The passes, in the order in which they run.
-PLAIT_API std::vector<std::string_view> PassNames();
-
 struct WorkloadInfo {
   std::string name;
   std::string op;            ///< With what was fused into it: "Conv+Add+Relu".
@@ -151,6 +148,7 @@ struct MemoryStatistics {
 };
 
 /// Loads networks and runs them. Every method may be called from any number of threads at once.
+/// Only plait implements it, and later versions add methods.
 class PLAIT_API IRuntime {
  public:
   static std::unique_ptr<IRuntime> Create(const RuntimeOptions& options = {});

@@ -78,6 +78,7 @@ class PLAIT_API Shape {
   int64_t Elements() const;
   void Append(int64_t size);
 
+  // These do not check that there is such an axis.
   int64_t& operator[](size_t axis) { return sizes_[axis]; }
   int64_t operator[](size_t axis) const { return sizes_[axis]; }
   int64_t Back() const { return sizes_[rank_ - 1]; }

@@ -95,6 +95,8 @@ struct Scheduled {
 
 /// Runs requests on threads of its own, and answers each that it accepts exactly once. Every method may be
 /// called from any thread. It starts new threads in a child that was forked while no call was in progress.
+///
+/// Only plait implements it, and later versions add methods.
 class PLAIT_API Threadpool {
  public:
   /// Calls Shutdown().

@@ -92,6 +92,8 @@ struct PlannedCopy {
 ///
 /// Between calls the runtime may free it, to make room in a budget or for IRuntime::Trim(), and drop its
 /// plans. That never happens to its state, or while it is prepared for real time.
+///
+/// Only plait implements it, and later versions add methods.
 class PLAIT_API IWorkingMemHandle {
  public:
   virtual ~IWorkingMemHandle() = default;

@@ -13,7 +13,7 @@ from ._chain import Step, StepOutput
 from ._errors import Error, ErrorCode
 from ._handle import Handle, MemoryRequirement, PlannedBlock
 from ._limits import Limits
-from ._model import Model, Source, WeightError, convert
+from ._model import Model, Source, WeightChange, convert
 from ._network import Network, Workload
 from ._options import Cancellation, RunOptions
 from ._ports import Port
@@ -70,7 +70,7 @@ __all__ = [
     "Target",
     "Threadpool",
     "Value",
-    "WeightError",
+    "WeightChange",
     "Workload",
     "convert",
     "default_runtime",

@@ -19,7 +19,8 @@ class ErrorCode(enum.Enum):
     DEADLINE = 10
     DEVICE_LOST = 11
     FILE_ACCESS = 12
-    INTERNAL = 13
+    OVER_LIMIT = 13
+    INTERNAL = 14
 
 
 class Error(Exception):

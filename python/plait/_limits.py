@@ -9,7 +9,7 @@ from ._arguments import as_count, expect
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Limits:
-    """A model that asks for more is refused with UNSUPPORTED, by a message that names the limit."""
+    """A model that asks for more is refused with OVER_LIMIT, by a message that names the limit."""
 
     # In the order of plait::Limits.
     rank: int = _native.default_limits[0]
@@ -20,7 +20,7 @@ class Limits:
     """How deep If, Loop, functions and subgraphs lie in each other. Each level takes room on the stack."""
     tensor_bytes: int = _native.default_limits[3]
     """One input, constant or result: at load where its shape is known, and else when a run is planned."""
-    weight_bytes: int = _native.default_limits[4]
+    reading_bytes: int = _native.default_limits[4]
     """All that reading makes beside the file: external data, sparse weights spelled out, and copies."""
     function_bytes: int = _native.default_limits[5]
     """The nodes that the calls of ONNX functions unfold into."""

@@ -20,7 +20,7 @@ WeightFormat: TypeAlias = Literal["fp16", "int8"]
 
 
 @dataclasses.dataclass(frozen=True)
-class WeightError:
+class WeightChange:
     """What compression did to one tensor of weights."""
 
     node: str
@@ -89,12 +89,12 @@ class Model:
         """The model after the passes, which depend on no backend or machine."""
         return Model._wrap(self._native.optimize(), self._name)
 
-    def compress_weights(self, weights: WeightFormat) -> tuple["Model", list[WeightError]]:
+    def compress_weights(self, weights: WeightFormat) -> tuple["Model", list[WeightChange]]:
         """The model after the passes, with its float32 weights in fewer bits, and what that did to them."""
         if not isinstance(weights, str) or weights not in ("fp16", "int8"):
             raise Error(f'weights must be "fp16" or "int8", not {weights!r}')
-        native, errors = self._native.compress_weights(weights == "int8")
-        return Model._wrap(native, self._name), [WeightError(*fields) for fields in errors]
+        native, changes = self._native.compress_weights(weights == "int8")
+        return Model._wrap(native, self._name), [WeightChange(*fields) for fields in changes]
 
     def write(self, path: Path) -> None:
         """Writes a .plait file. A failure leaves an older file of that name whole."""
@@ -140,7 +140,7 @@ def as_model(source: Source, signature: str | None = None, limits: Limits | None
 
 def convert(
     source: Source, path: Path, *, weights: WeightFormat | None = None, limits: Limits | None = None
-) -> list[WeightError]:
+) -> list[WeightChange]:
     """Optimises a model and writes it as a .plait file, as `plait convert` does.
 
     `weights` stores its float32 weights in fewer bits. Returns what that did to each tensor that changed.
@@ -148,6 +148,6 @@ def convert(
     if limits is not None and isinstance(source, Model):
         raise Error("limits are for a path or bytes; a plait.Model keeps those that it was made with")
     model = as_model(source, limits=limits)
-    converted, errors = (model.optimize(), []) if weights is None else model.compress_weights(weights)
+    converted, changes = (model.optimize(), []) if weights is None else model.compress_weights(weights)
     converted.write(path)
-    return errors
+    return changes

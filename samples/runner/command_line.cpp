@@ -58,7 +58,7 @@ void AddLimits(CLI::App& command, Limits& limits) {
       {"nodes", &Limits::nodes},
       {"nesting", &Limits::nesting},
       {"tensor_bytes", &Limits::tensor_bytes},
-      {"weight_bytes", &Limits::weight_bytes},
+      {"reading_bytes", &Limits::reading_bytes},
       {"function_bytes", &Limits::function_bytes},
       {"folding_steps", &Limits::folding_steps},
   });

@@ -19,6 +19,7 @@ enum ExitCode : int {
   kPartsFromReference = 9,
   kDeviceLost = 10,
   kTimedOut = 11,
+  kOverLimit = 12,
 };
 
 struct CommandLine {

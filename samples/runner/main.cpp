@@ -7,6 +7,7 @@
 
 #include "command_line.hpp"
 #include "commands/commands.hpp"
+#include "inputs/sources.hpp"
 #include "text/lines.hpp"
 #include "text/print.hpp"
 
@@ -45,6 +46,8 @@ ExitCode ExitCodeOf(ErrorCode code) {
       return kDeviceLost;
     case ErrorCode::kDeadline:
       return kTimedOut;
+    case ErrorCode::kOverLimit:
+      return kOverLimit;
     default:
       return kInternalFault;
   }
@@ -70,7 +73,7 @@ void PrintJson(const Json& json) {
 }
 
 void Say(std::string_view kind, std::string_view message) {
-  std::cerr << "plait: " << kind << ": " << Printable(message, /*keep_newlines=*/true) << '\n';
+  std::cerr << "plait: " << kind << ": " << Printable(message, Newlines::kKeep) << '\n';
 }
 
 ExitCode ReportError(ExitCode code, std::string_view message, const Options& options) {
@@ -81,18 +84,15 @@ ExitCode ReportError(ExitCode code, std::string_view message, const Options& opt
   return code;
 }
 
-void CheckModelIsKept(const Options& options) {
-  for (const std::string& output : {options.output, options.trace, options.svg}) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(options.model, output, ignored) &&
-        std::filesystem::is_regular_file(output, ignored)) {
-      FailInput("the output {} is the model itself, which would be lost", Printable(output));
-    }
+std::string MessageOf(const Error& error, const Options& options) {
+  if (error.Code() == ErrorCode::kDeadline && options.timeout) {
+    return fmt::format("{} (--timeout {})", error.what(), *options.timeout);
   }
+  return error.what();
 }
 
 ExitCode Execute(const Command& command, const Options& options) {
-  CheckModelIsKept(options);
+  CheckSourcesAreKept(options, {options.output, options.trace, options.svg});
   std::vector<std::string> notes;
   Json report =
       command.execute(options, [&](const std::string& note) { Say("note", notes.emplace_back(note)); });
@@ -123,7 +123,7 @@ ExitCode Main(const CommandLine& line) {
   try {
     return command != kCommands.end() ? Execute(*command, line.options) : kSuccess;
   } catch (const Error& error) {
-    return ReportError(ExitCodeOf(error.Code()), error.what(), line.options);
+    return ReportError(ExitCodeOf(error.Code()), MessageOf(error, line.options), line.options);
   } catch (const std::bad_alloc&) {
     return ReportError(kOutOfMemory, "out of memory", line.options);
   } catch (const std::length_error&) {

@@ -1,8 +1,11 @@
 #include "core/fail.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include <fmt/format.h>
+
+#include <plait/printable.hpp>
 
 namespace plait {
 
@@ -14,7 +17,7 @@ std::string_view ToString(ErrorCode code) noexcept {
   constexpr std::array kNames = {
       "ok",          "malformed model", "unsupported", "invalid argument", "handle in use", "out of memory",
       "budget busy", "never fits",      "queue full",  "cancelled",        "deadline",      "device lost",
-      "file access", "internal"};
+      "file access", "over limit",      "internal"};
   static_assert(kNames.size() == static_cast<size_t>(ErrorCode::kInternal) + 1);
   const auto index = static_cast<size_t>(code);
   return index < kNames.size() ? kNames[index] : "unknown";
@@ -34,16 +37,13 @@ void Rethrow(const Error& error, std::string_view where) {
 
 std::string Quote(std::string_view name) {
   constexpr size_t kLongestName = 200;
-  std::string text = "\"";
-  for (const char letter : name.substr(0, kLongestName)) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (byte < 0x20 || byte == 0x7f) {
-      text += Format("\\x{:02x}", byte);
-    } else {
-      text += letter;
-    }
+  constexpr size_t kLongestCharacter = 4;
+  size_t end = std::min(name.size(), kLongestName);
+  // Not in the middle of a character.
+  while (end < name.size() && end > kLongestName - kLongestCharacter && (name[end] & 0xc0) == 0x80) {
+    --end;
   }
-  return text + (name.size() > kLongestName ? "...\"" : "\"");
+  return Format("\"{}{}\"", Printable(name.substr(0, end)), end < name.size() ? "..." : "");
 }
 
 }  // namespace plait

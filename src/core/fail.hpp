@@ -28,7 +28,7 @@ template <class... Args>
 /// Throws `error` again, with "`where`: " before its message.
 [[noreturn]] void Rethrow(const Error& error, std::string_view where);
 
-/// A name from a model or a caller, in quotes, with control characters escaped and its length bounded.
+/// A name from a model or a caller, in quotes, Printable() and with its length bounded.
 std::string Quote(std::string_view name);
 
 /// "a, b, c".

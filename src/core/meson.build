@@ -8,7 +8,6 @@ library_sources += files(
   'fail.cpp',
   'host_memory.cpp',
   'printable.cpp',
-  'profile.cpp',
   'run_context.cpp',
   'sparse_parts.cpp',
   'strides.cpp',

@@ -50,11 +50,11 @@ bool IsControl(char32_t code) {
 
 }  // namespace
 
-std::string Printable(std::string_view text, bool keep_newlines) {
+std::string Printable(std::string_view text, Newlines newlines) {
   std::string shown;
   while (!text.empty()) {
     const Character next = FirstCharacter(text);
-    if (next.bytes > 0 && (!IsControl(next.code) || (keep_newlines && next.code == '\n'))) {
+    if (next.bytes > 0 && (!IsControl(next.code) || (newlines == Newlines::kKeep && next.code == '\n'))) {
       shown += text.substr(0, next.bytes);
     } else if (next.bytes > 1) {
       shown += Format("\\u{:04x}", static_cast<uint32_t>(next.code));

@@ -37,10 +37,10 @@ Model ReadNamed(const std::string& name, const Read& read) {
 
 Model Parse(const std::string& name, const SharedBytes& bytes, const ReadSettings& given) {
   ReadSettings settings = given;
-  size_t bytes_left = given.limits.weight_bytes;
+  size_t bytes_left = given.limits.reading_bytes;
   settings.source = [&](size_t size) {
     if (size > bytes_left) {
-      FailOverLimit("the model's weights are too large", "weight_bytes", given.limits.weight_bytes);
+      FailOverLimit("the model's weights are too large", "reading_bytes", given.limits.reading_bytes);
     }
     bytes_left -= size;
     return given.source(size);

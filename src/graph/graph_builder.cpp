@@ -417,7 +417,7 @@ std::optional<std::vector<int64_t>> GraphBuilder::IntsOf(Value value) const {
   return AllKnown(ContentsOf(impl_->Find(value)));
 }
 
-Model BuildModel(GraphBuilder& builder, const Digest* identity) {
+Model BuilderAccess::Build(GraphBuilder& builder, const Digest* identity) {
   GraphBuilder::Impl& impl = *builder.impl_;
   impl.RequireOutermost("Build");
   const os::FloatModeScope float_mode;
@@ -436,7 +436,7 @@ Model BuildModel(GraphBuilder& builder, const Digest* identity) {
 }
 
 Model GraphBuilder::Build() {
-  return BuildModel(*this, nullptr);
+  return BuilderAccess::Build(*this, nullptr);
 }
 
 }  // namespace plait

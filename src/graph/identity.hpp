@@ -12,7 +12,9 @@ namespace plait {
 /// change no result, and are left out.
 Digest DigestOfGraph(const ModelData& model);
 
-/// GraphBuilder::Build(). An importer gives the digest of its file, and so need not pay for another.
-Model BuildModel(GraphBuilder& builder, const Digest* identity);
+struct BuilderAccess {
+  /// GraphBuilder::Build(). An importer gives the digest of its file, and so need not pay for another.
+  static Model Build(GraphBuilder& builder, const Digest* identity);
+};
 
 }  // namespace plait

@@ -14,7 +14,7 @@ bool IsSparseExtent(DataType type, const Shape& shape) {
 }  // namespace
 
 void FailOverLimit(std::string_view excess, std::string_view limit, size_t value) {
-  Fail(ErrorCode::kUnsupported, "{} (the limit {} is {})", excess, limit, value);
+  Fail(ErrorCode::kOverLimit, "{} (the limit {} is {})", excess, limit, value);
 }
 
 void CheckNesting(size_t depth, const Limits& limits) {

@@ -1,4 +1,4 @@
-/// Holds a model to its Limits. Each of these throws ErrorCode::kUnsupported, with the limit's name.
+/// Holds a model to its Limits. Each of these throws ErrorCode::kOverLimit, with the limit's name.
 #pragma once
 
 #include <cstddef>

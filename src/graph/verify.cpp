@@ -59,7 +59,7 @@ class StructureChecker {
       if (const GraphValue& value = graph_.values[id]; value.IsConstant()) {
         CheckType(value.type);
         Check(value.type.StaticShape().has_value(), "constant {} has no fixed shape", id);
-        CheckTensor(value.type, limits_);
+        CheckSizeOfConstant(static_cast<ValueId>(id));
         defined_[id] = true;
       }
     }
@@ -76,6 +76,18 @@ class StructureChecker {
   }
 
  private:
+  /// A constant has no name, so the message names a node that reads it.
+  void CheckSizeOfConstant(ValueId id) const {
+    try {
+      CheckTensor(graph_.values[id].type, limits_);
+    } catch (const Error& error) {
+      const auto reader = std::ranges::find_if(
+          graph_.nodes, [&](const GraphNode& node) { return std::ranges::count(node.inputs, id) > 0; });
+      Rethrow(error,
+              reader == graph_.nodes.end() ? "a constant" : "a constant of node " + Quote(reader->name));
+    }
+  }
+
   void CheckExists(ValueId id) const {
     Check(id >= 0 && id < std::ssize(defined_), "value {} does not exist", id);
   }

@@ -226,10 +226,10 @@ void ReplaceAll(ModelData& model, const Choose& choose) {
 
 }  // namespace
 
-std::vector<WeightError> CompressWeights(ModelData& model, WeightFormat format) {
+std::vector<WeightChange> CompressWeights(ModelData& model, WeightFormat format) {
   std::set<const std::byte*> needed_whole;
   FindOtherUses(model.graph, needed_whole);
-  std::vector<WeightError> errors;
+  std::vector<WeightChange> changes;
   Replacements replacements;
   ReplaceAll(model,
              [&](const GraphNode& node, size_t input, const GraphValue& weights) -> const Replacement* {
@@ -247,13 +247,13 @@ std::vector<WeightError> CompressWeights(ModelData& model, WeightFormat format) 
                  std::optional<Replacement> made =
                      is_int8 ? ToBytes(weights, *axis, meter) : ToHalves(weights, meter);
                  if (made && meter.Largest() > 0) {
-                   errors.push_back({node.name.empty() ? std::string(node.op->name) : node.name,
-                                     std::ssize(floats), meter.Relative(), meter.Largest()});
+                   changes.push_back({node.name.empty() ? std::string(node.op->name) : node.name,
+                                      std::ssize(floats), meter.Relative(), meter.Largest()});
                  }
                  return made;
                });
              });
-  return errors;
+  return changes;
 }
 
 void KeepHalves(ModelData& model) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <plait/runtime.hpp>
+#include <plait/model.hpp>
 
 #include "core/fail.hpp"
 #include "passes/constant_folder.hpp"

@@ -1,6 +1,7 @@
 library_sources += files(
   'allocations/allocation_table.cpp',
   'allocations/chain.cpp',
+  'allocations/chain_run.cpp',
   'allocations/donors.cpp',
   'allocations/resident_run.cpp',
   'handle/executor.cpp',
@@ -20,6 +21,7 @@ library_sources += files(
   'memory/resident.cpp',
   'memory/tenancy.cpp',
   'network_table.cpp',
+  'profile.cpp',
   'runtime.cpp',
   'signature.cpp',
   'threads/job_queue.cpp',
@@ -27,7 +29,7 @@ library_sources += files(
   'threads/threadpool.cpp',
   'threads/worker_pool.cpp',
 )
-cold_sources += files('backend_table.cpp', 'load/network.cpp', 'load/partition.cpp')
+cold_sources += files('backend_table.cpp', 'convert.cpp', 'load/network.cpp', 'load/partition.cpp')
 if not get_option('cpu')
   library_sources += files('without_cpu.cpp')
 endif

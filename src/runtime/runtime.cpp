@@ -2,13 +2,10 @@
 
 #include <plait/runtime.hpp>
 
-#include "backends/ref/backend.hpp"
 #include "formats/model_io.hpp"
 #include "graph/custom.hpp"
 #include "graph/limits.hpp"
 #include "os/pages.hpp"
-#include "passes/compress.hpp"
-#include "passes/passes.hpp"
 #include "runtime/allocations/chain.hpp"
 #include "runtime/signature.hpp"
 #include "runtime/threads/threadpool.hpp"
@@ -276,20 +273,6 @@ class Runtime final : public IRuntime {
   const std::shared_ptr<Engine> engine_;
 };
 
-/// Runs the passes on a copy, and then `change`. Here rather than with the passes, which know no backend to
-/// fold constants with.
-template <class Change>
-Model Convert(const ModelData& model, const Change& change) {
-  return WithErrorCodes([&] {
-    const os::FloatModeScope float_mode;
-    auto converted = std::make_shared<ModelData>(model);
-    RunPasses(*converted, {.folder = *ref::CreateBackend()});
-    change(*converted);
-    KeepHalves(*converted);
-    return ModelData::Wrap(std::move(converted));
-  });
-}
-
 }  // namespace
 
 std::string_view Version() noexcept {
@@ -298,19 +281,6 @@ std::string_view Version() noexcept {
 
 std::unique_ptr<IRuntime> IRuntime::Create(const RuntimeOptions& options) {
   return WithErrorCodes([&] { return std::make_unique<Runtime>(options); });
-}
-
-Model Model::Optimize() const {
-  return Convert(*data_, [](ModelData& /*model*/) {});
-}
-
-Model Model::CompressWeights(WeightFormat format, std::vector<WeightError>* errors) const {
-  return Convert(*data_, [&](ModelData& model) {
-    std::vector<WeightError> found = plait::CompressWeights(model, format);
-    if (errors != nullptr) {
-      *errors = std::move(found);
-    }
-  });
 }
 
 }  // namespace plait

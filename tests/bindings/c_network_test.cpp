@@ -368,12 +368,13 @@ TEST_CASE_METHOD(CRig, "limits hold for loads and conversions, and 0 leaves one 
   for (const std::filesystem::path& path : {nested, pruned}) {
     check(path, {}, PLAIT_OK);
   }
-  check(nested, {.rank = 2}, PLAIT_UNSUPPORTED, "limit rank is 2");
+  check(nested, {.rank = 2}, PLAIT_OVER_LIMIT, "limit rank is 2");
   check(nested, {.rank = 9}, PLAIT_INVALID_ARGUMENT, "limit rank is 9");
-  check(nested, {.nodes = 3}, PLAIT_UNSUPPORTED, "limit nodes is 3");
-  check(nested, {.nesting = 1}, PLAIT_UNSUPPORTED, "limit nesting is 1");
-  check(pruned, {.tensor_bytes = 5000}, PLAIT_UNSUPPORTED, "limit tensor_bytes is 5000");
-  check(pruned, {.weight_bytes = 6000}, PLAIT_UNSUPPORTED, "limit weight_bytes is 6000");
+  check(nested, {.nodes = 3}, PLAIT_OVER_LIMIT, "limit nodes is 3");
+  check(nested, {.nesting = 1}, PLAIT_OVER_LIMIT, "limit nesting is 1");
+  check(nested, {.nesting = PLAIT_LIMIT_ZERO}, PLAIT_OVER_LIMIT, "limit nesting is 0");
+  check(pruned, {.tensor_bytes = 5000}, PLAIT_OVER_LIMIT, "limit tensor_bytes is 5000");
+  check(pruned, {.reading_bytes = 6000}, PLAIT_OVER_LIMIT, "limit reading_bytes is 6000");
 
   const plait_limits without_size{};
   const auto options = Sized(plait_load_options{.limits = &without_size});

@@ -79,6 +79,8 @@ TEST_CASE("strided copies follow zero and negative strides") {
 
 TEST_CASE("names stay text in messages") {
   CHECK(Quote("a\x1b[2J\n") == R"("a\x1b[2J\x0a")");
+  CHECK(Quote("\xc2\x9b \xff è") == R"("\u009b \xff è")");
+  CHECK(Quote(std::string(199, 'a') + "è") == Format("\"{}...\"", std::string(199, 'a')));
 }
 
 }  // namespace

@@ -28,11 +28,11 @@ void CheckEdge(const GraphProto& graph, size_t Limits::*limit, size_t needed, co
   const auto runtime = IRuntime::Create();
   for (const std::string& file : {graph.File(), Serialize(model)}) {
     CHECK_NOTHROW(runtime->LoadNetwork(std::as_bytes(std::span(file)), {.limits = enough}));
-    CheckError(kUnsupported, {message}, [&] { ReadUnder(file, too_little); });
-    CheckError(kUnsupported, {message},
+    CheckError(kOverLimit, {message}, [&] { ReadUnder(file, too_little); });
+    CheckError(kOverLimit, {message},
                [&] { runtime->LoadNetwork(std::as_bytes(std::span(file)), {.limits = too_little}); });
   }
-  CheckError(kUnsupported, {message}, [&] { runtime->LoadNetwork(model, {.limits = too_little}); });
+  CheckError(kOverLimit, {message}, [&] { runtime->LoadNetwork(model, {.limits = too_little}); });
 }
 
 GraphProto Expanding(const Ints& shape) {
@@ -70,7 +70,14 @@ TEST_CASE("the limit on tensors holds for constants wherever they are, and for i
       GraphProto().Input("x", Ints{-1}).Node("ReduceSum", {"x"}, {"y"}).Output("y").Import(),
       {.limits = {.tensor_bytes = 400}});
   CHECK_NOTHROW(network.Run(Inputs(RandomTensor({100}))));
-  CheckError(kUnsupported, {"f32[101]", "tensor_bytes"}, [&] { network.Run(Inputs(RandomTensor({101}))); });
+  CheckError(kOverLimit, {"f32[101]", "tensor_bytes"}, [&] { network.Run(Inputs(RandomTensor({101}))); });
+}
+
+TEST_CASE("a constant that is too large is known by a node that reads it") {
+  GraphBuilder b;
+  b.Output("y", b.Op("Gather", {b.Ints(Ints(100)), b.Input("index", kI64, {1})}, {}, "lookup"));
+  CheckError(kOverLimit, {"a constant of node \"lookup\"", "i64[100]"},
+             [&] { Network(b.Build(), {.limits = {.tensor_bytes = 100}}); });
 }
 
 TEST_CASE("the limit on nesting can be lowered and raised") {
@@ -88,20 +95,20 @@ TEST_CASE("the limit on weights counts all that reading makes") {
   const onnx::TensorProto weights = onnx::TypedFloatTensor({100}, Floats(100, 1), /*packed=*/true);
   const std::string file =
       GraphProto().Initializer("a", weights).Initializer("b", weights).Output("a").Output("b").File();
-  CHECK_NOTHROW(ReadUnder(file, {.weight_bytes = 800}));
-  CheckError(kUnsupported, {"the limit weight_bytes is 799"},
-             [&] { ReadUnder(file, {.weight_bytes = 799}); });
+  CHECK_NOTHROW(ReadUnder(file, {.reading_bytes = 800}));
+  CheckError(kOverLimit, {"the limit reading_bytes is 799"},
+             [&] { ReadUnder(file, {.reading_bytes = 799}); });
 }
 
 TEST_CASE("a small file that asks for terabytes is refused at load, or else by the plan") {
-  CheckError(kUnsupported, {"f32[1000000,1000000]", "Expand", "tensor_bytes"}, [] {
+  CheckError(kOverLimit, {"f32[1000000,1000000]", "Expand", "tensor_bytes"}, [] {
     Expanding({1'000'000, 1'000'000}).Import();
   });
 
   GraphBuilder b;
   b.Output("y", b.Op("ReduceSum", {b.Op("Expand", {b.Scalar(1), b.Input("shape", kI64, {2})})}));
   const Network network(b.Build());
-  CheckError(kUnsupported, {"f32[1000000,1000000]", "Expand", "tensor_bytes"}, [&] {
+  CheckError(kOverLimit, {"f32[1000000,1000000]", "Expand", "tensor_bytes"}, [&] {
     network.Run(Inputs(IntTensor({2}, {1'000'000, 1'000'000})));
   });
   CHECK(network.allocator->working_bytes < 1000);
@@ -118,7 +125,7 @@ TEST_CASE("a branch that is too large is an error only if it is taken") {
   b.Output("y", b.If(b.Input("flag", DataType::kBool, {}), sum_of(int64_t{1} << 40), sum_of(3))[0]);
   const Network network(b.Build());
   CHECK(FloatsOf(network.Run(Inputs(BoolScalar(false)))[0]) == Floats{3});
-  CheckError(kUnsupported, {"tensor_bytes"}, [&] { network.Run(Inputs(BoolScalar(true))); });
+  CheckError(kOverLimit, {"tensor_bytes"}, [&] { network.Run(Inputs(BoolScalar(true))); });
 }
 
 TEST_CASE("constants that double in each step stop being folded, and a load does not wait for them") {

@@ -160,7 +160,7 @@ TEST_CASE("the reader checks every number in the file") {
       {{.input_count = 1}, kMalformedModel, "1 inputs"},
       {{.name = std::string(10000, 'n'), .repeats = 100}, kMalformedModel, "more than its size can hold"},
       {{.repeats = 2, .nesting = 40}, kMalformedModel, "repeats its tables"},
-      {{.nesting = Limits().nesting + 1}, kUnsupported, "the limit nesting is 64"},
+      {{.nesting = Limits().nesting + 1}, kOverLimit, "the limit nesting is 64"},
       {{.nesting = 10000}, kMalformedModel, "nests"},
   };
   for (const Case& forged : cases) {

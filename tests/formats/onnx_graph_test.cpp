@@ -176,7 +176,7 @@ TEST_CASE("graphs nest only so deep") {
     return graph.Input("c", Ints{}, kBool);
   };
   CHECK_NOTHROW(ReadBytes(Serialize(nested(Limits().nesting).Import())));
-  CheckError(kUnsupported, {"the limit nesting is 64"}, [&] { nested(Limits().nesting + 1).Import(); });
+  CheckError(kOverLimit, {"the limit nesting is 64"}, [&] { nested(Limits().nesting + 1).Import(); });
 }
 
 TEST_CASE("initializers are not inputs, and unused ones are not even read") {

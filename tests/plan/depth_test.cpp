@@ -143,7 +143,7 @@ TEST_CASE("ONNX graphs nest up to the limit on a small stack, and no further") {
     return OnSmallStack([&] { return RunAndConvert(graph.Import()); });
   };
   CHECK(run(Limits().nesting) == std::vector<Floats>(2, {-3, 5}));
-  CheckError(ErrorCode::kUnsupported, {"nesting"}, [&] { run(Limits().nesting + 1); });
+  CheckError(ErrorCode::kOverLimit, {"nesting"}, [&] { run(Limits().nesting + 1); });
 }
 
 }  // namespace

@@ -107,6 +107,57 @@ def test_the_model_is_not_written_over(tmp_path, line):
     assert model.read_bytes() == content
 
 
+def check_kept(file, words, *line):
+    content = file.read_bytes()
+    said = report(*line)
+    assert said["exit_code"] == 6 and words in said["error"]
+    assert file.read_bytes() == content
+
+
+@pytest.mark.parametrize("line", [["run", "--trace"], ["inspect", "--svg"], ["convert", "-o"]])
+@pytest.mark.parametrize("location", ["w.data", "deep/" + "w" * 200])
+@pytest.mark.parametrize("padding", [0, 2**20 - 200, 2**21])
+def test_external_weights_are_not_written_over(tmp_path, line, location, padding):
+    model = parse("g (float[2] x) => (y) { y = Add(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 2]), "w"))
+    model.doc_string = "other".ljust(padding)
+    (tmp_path / "deep").mkdir()
+    path = tmp_path / "model.onnx"
+    onnx.save(model, str(path), save_as_external_data=True, location=location, size_threshold=0)
+    (tmp_path / "link").symlink_to(location)
+    for output in (location, "link"):
+        check_kept(tmp_path / location, "the model's weights", *line, tmp_path / output, path)
+    (tmp_path / "other").write_text("old")
+    assert command(*line, tmp_path / "other", path).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["", "x="])
+def test_inputs_and_labels_are_not_written_over(tmp_path, name):
+    model = save_identity(tmp_path / "model.onnx", np.float32, [1, 2])
+    (tmp_path / "a=b").mkdir()
+    file = tmp_path / "a=b/y.npy"
+    file.write_text("1\n2\n")
+    writers = [["run", "--trace", file], ["run", "-o", file.parent]]
+    for line in [*writers, ["bench", "--trace", file], ["convert", "--weights", "fp16", "-o", file]]:
+        check_kept(file, "--input", *line, model, "-i", f"{name}{file}")
+    for line in writers:
+        check_kept(file, "--labels", *line, model, "--labels", file)
+    check_kept(model.replace(file), "the model itself", "run", file, "-o", file.parent)
+    # This 1 is a number, and no file.
+    (tmp_path / "1").write_text("old")
+    assert command("run", file, "-i", f"{name}1", "--trace", "1", cwd=tmp_path).returncode == 0
+
+
+def test_convert_refuses_a_descriptor(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with (tmp_path / "file").open("a") as file:
+        (tmp_path / "link").symlink_to(f"/dev/fd/{file.fileno()}")
+        for output in (tmp_path / "link", (tmp_path / "link").readlink()):
+            said = report("convert", DIGITS, "-o", output, pass_fds=[file.fileno()])
+            assert said["exit_code"] == 3 and "it is a descriptor" in said["error"]
+    assert (tmp_path / "file").read_text() == "old"
+
+
 def lines_that_run(folder):
     convert = ["convert", "-o", folder / "new.plait", "--weights", "fp16"]
     return [["run"], ["run", "--concurrency", "2"], ["check"], ["bench", "--runs", "1"], convert]
@@ -120,7 +171,7 @@ NESTED = """g (float[2, 256] x, bool c) => (y, z) <int64[4] w = {1, 2, 3, 4}> {
 
 
 @pytest.mark.parametrize(
-    "limit", ["rank=1", "nodes=1", "nesting=0", "tensor_bytes=1K", "weight_bytes=1", "function_bytes=1"]
+    "limit", ["rank=1", "nodes=1", "nesting=0", "tensor_bytes=1K", "reading_bytes=1", "function_bytes=1"]
 )
 def test_every_command_that_reads_a_model_takes_limits(tmp_path, limit):
     onnx.save(parse(NESTED), tmp_path / "model.onnx")
@@ -128,7 +179,7 @@ def test_every_command_that_reads_a_model_takes_limits(tmp_path, limit):
     for line in [*lines_that_run(tmp_path), *others]:
         arch = ["--arch", "90"] if line[0] == "precompile" else []
         said = report(*line, *arch, "--limit", "folding_steps=1G", "--limit", limit, tmp_path / "model.onnx")
-        assert said["exit_code"] == 5 and limit.partition("=")[0] in said["error"], line
+        assert said["exit_code"] == 12 and limit.partition("=")[0] in said["error"], line
     assert command("run", tmp_path / "model.onnx", "--limit", "tensor_bytes=2K").returncode == 0
 
 
@@ -143,7 +194,7 @@ def test_a_limit_on_folding_leaves_the_work_to_the_run(tmp_path):
 
 def test_no_input_is_made_up_past_the_limit(tmp_path):
     said = report("run", save_identity(tmp_path / "model.onnx", np.float32, [None] * 6))
-    assert said["exit_code"] == 5 and 'input "x"' in said["error"] and "tensor_bytes" in said["error"]
+    assert said["exit_code"] == 12 and 'input "x"' in said["error"] and "tensor_bytes" in said["error"]
 
 
 @pytest.mark.parametrize(
@@ -169,5 +220,5 @@ def test_a_timeout_ends_an_endless_loop(tmp_path):
     onnx.save(parse(ENDLESS), tmp_path / "model.onnx")
     for line in lines_that_run(tmp_path):
         said = report(*line, tmp_path / "model.onnx", "--timeout", "0.01")
-        assert said["exit_code"] == 11 and "deadline" in said["error"], line
+        assert said["exit_code"] == 11 and "(--timeout 0.01)" in said["error"], line
         assert command(*line, DIGITS, "--timeout", "1e300").returncode == 0

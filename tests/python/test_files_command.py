@@ -133,6 +133,48 @@ def test_pictures_are_turned_upright(tmp_path, kind, orientation):
     assert ("upright" in notes) == (2 <= orientation <= 8)
 
 
+def test_a_png_with_any_byte_changed_or_missing_is_refused(tmp_path):
+    whole = png(2, 2, 8, 0, np.uint8([[3, 200], [7, 9]]))
+    check_picture(tmp_path, whole + b"a trailer", np.array([[[3], [200]], [[7], [9]]]))
+    lengths = [whole.index(kind) - 4 + i for kind in (b"IHDR", b"IDAT", b"IEND") for i in range(4)]
+    # The first four bytes say that it is a PNG at all.
+    for at in range(4, len(whole)):
+        changed = whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
+        y, error = read_as(tmp_path, changed, f32, [1, 2, 2, 1])
+        assert y is None and ("is damaged" in error or (at in lengths and "is cut short" in error)), at
+        y, error = read_as(tmp_path, whole[:at], f32, [1, 2, 2, 1])
+        assert y is None and "is cut short" in error, at
+
+
+def test_of_an_animated_gif_the_first_frame_is_read(tmp_path):
+    first, second = (Image.fromarray(RGBA[..., i]) for i in (0, 1))
+    check_picture(tmp_path, saved(first, "GIF", save_all=True, append_images=[second]), RGBA[..., :1])
+
+
+@pytest.mark.parametrize("option", [["--mean", "1"], ["--scale", "2"], ["--bgr"], ["--raw-pixels"]])
+def test_an_option_for_pictures_gets_a_note_if_there_is_none(tmp_path, option):
+    note = f"no input is a picture, so {option[0]} had no effect"
+    pixels = RGBA[None, ..., :3]
+    assert read_as(tmp_path, npy(pixels), np.uint8, pixels.shape, *option)[1] == note
+    model = tmp_path / "identity.onnx"
+    for line in (["run"], ["run", "-i", "1"], ["convert", "-o", tmp_path / "new.plait"]):
+        assert note in report(*line, model, *option)["notes"]
+    (tmp_path / "picture").write_bytes(saved(Image.fromarray(np.full((5, 7, 3), 9, np.uint8)), "PNG"))
+    assert note not in report("run", model, "-i", tmp_path / "picture", *option)["notes"]
+
+
+@pytest.mark.parametrize("argument", ["x=", ""])
+def test_an_input_needs_a_source(tmp_path, argument):
+    said = report("run", save_identity(tmp_path / "model.onnx", f32, [1]), "-i", argument)
+    assert said["exit_code"] == 6 and 'gives no file or number for input "x"' in said["error"]
+
+
+def test_a_count_of_one_is_singular(tmp_path):
+    model = save_identity(tmp_path / "model.onnx", f32, [1])
+    assert "(1 run in" in command("bench", model, "--runs", "1").stdout
+    assert "(2 runs in" in command("bench", model, "--runs", "2").stdout
+
+
 def resized(content, offset, layout, *sizes):
     return content[:offset] + struct.pack(layout, *sizes) + content[offset + struct.calcsize(layout) :]
 

@@ -50,7 +50,7 @@ def test_a_model_that_asks_for_more_is_refused_by_the_limits_name(name, value, t
             lambda *given, **options: plait.convert(*given, tmp_path / "a", **options),
         ):
             read(source, limits=plait.Limits())
-            with fails("UNSUPPORTED", message):
+            with fails("OVER_LIMIT", message):
                 read(source, limits=limits)
 
 
@@ -58,9 +58,9 @@ def test_weights_that_a_file_spells_out_are_limited(tmp_path):
     graph = plait.GraphBuilder()
     graph.output("y", graph.input("x", f32, [100]) @ np.eye(100, dtype=f32))
     graph.build().write(tmp_path / "masked.plait")
-    plait.load(tmp_path / "masked.plait", limits=plait.Limits(weight_bytes=50_000))
-    with fails("UNSUPPORTED", "the limit weight_bytes is 30000"):
-        plait.load(tmp_path / "masked.plait", limits=plait.Limits(weight_bytes=30_000))
+    plait.load(tmp_path / "masked.plait", limits=plait.Limits(reading_bytes=50_000))
+    with fails("OVER_LIMIT", "the limit reading_bytes is 30000"):
+        plait.load(tmp_path / "masked.plait", limits=plait.Limits(reading_bytes=30_000))
 
 
 def test_what_is_not_folded_is_computed_in_each_run():
@@ -75,13 +75,13 @@ def test_what_is_not_folded_is_computed_in_each_run():
 def test_a_loads_limits_hold_for_a_model_and_for_its_runs():
     network = plait.load(outer_sum(), limits=plait.Limits(tensor_bytes=64))
     assert network.run({"x": X})["y"].size == 4
-    with fails("UNSUPPORTED", "the limit tensor_bytes is 64"):
+    with fails("OVER_LIMIT", "the limit tensor_bytes is 64"):
         network.run({"x": np.ones(5, f32)})
 
 
 def test_a_limit_can_be_raised():
     limits = plait.Limits(nesting=70)
-    with fails("UNSUPPORTED", "the limit nesting is 64"):
+    with fails("OVER_LIMIT", "the limit nesting is 64"):
         chain_of_ifs(66)
     model = pickle.loads(pickle.dumps(chain_of_ifs(66, limits)))
     assert plait.load(model, limits=limits).run({"flag": True, "x": X})["y"].tolist() == (-X).tolist()

@@ -15,6 +15,12 @@ concurrency_test = executable('concurrency_test',
 test('concurrency', concurrency_test, suite: 'concurrency', timeout: 300)
 test('traffic', traffic, args: ['--requests', '3000', '--swaps', '10', '--no-resident'], suite: 'concurrency', timeout: 300)
 
+# Apart, since it replaces operator new.
+test('profile', executable('profile_test', 'profile_test.cpp', '../support/heap_counter.cpp',
+  dependencies: [test_support, dependency('nlohmann_json')],
+  override_options: test_options,
+), suite: 'concurrency')
+
 # These watch the whole process, which a sanitizer's own allocations, system calls and symbols would disturb.
 if get_option('b_sanitize') == 'none'
   dl = cxx.find_library('dl', required: false)

@@ -16,7 +16,7 @@ using Strings = std::vector<std::string>;
 TEST_CASE("What a terminal would obey is escaped") {
   CHECK(Printable("größe 猫") == "größe 猫");
   CHECK(Printable("a\x1b[2J\r\n\x7f") == "a\\x1b[2J\\x0d\\x0a\\x7f");
-  CHECK(Printable("a\nb", /*keep_newlines=*/true) == "a\nb");
+  CHECK(Printable("a\nb", Newlines::kKeep) == "a\nb");
   CHECK(Printable("\xc2\x9b \xe2\x80\x8f") == "\\u009b \\u200f");
   CHECK(Printable("\x9b \xc0\x9b \xe2\x80") == "\\x9b \\xc0\\x9b \\xe2\\x80");
 }

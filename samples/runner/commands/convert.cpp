@@ -3,6 +3,7 @@
 
 #include "commands/commands.hpp"
 #include "commands/session.hpp"
+#include "files/disk.hpp"
 #include "inputs/inputs.hpp"
 #include "tensors/distance.hpp"
 #include "tensors/matrices.hpp"
@@ -15,10 +16,10 @@ namespace {
 constexpr size_t kPrintedTensors = 5;
 
 /// The worst first.
-Json DescribeErrors(std::vector<WeightError> errors) {
-  std::ranges::stable_sort(errors, std::greater(), &WeightError::relative);
+Json DescribeErrors(std::vector<WeightChange> errors) {
+  std::ranges::stable_sort(errors, std::greater(), &WeightChange::relative);
   Json described = Json::array();
-  for (const WeightError& error : errors) {
+  for (const WeightChange& error : errors) {
     described.push_back({{"node", error.node},
                          {"elements", error.elements},
                          {"error", error.relative},
@@ -72,7 +73,7 @@ void PrintErrors(const Json& weights, std::ostream& out) {
     out << "No weights changed.\n";
     return;
   }
-  out << "Weights changed in " << weights.size() << (weights.size() == 1 ? " tensor" : " tensors")
+  out << "Weights changed in " << Counted(weights.size(), "tensor")
       << (weights.size() > kPrintedTensors ? ", most in these\n" : "\n");
   Table table("rrrl");
   table.Add({"error", "largest change", "elements", "node"});
@@ -104,20 +105,31 @@ void RefuseOwnStreams(const std::string& output) {
   }
 }
 
+/// The model takes the place of a file, so a descriptor would be left with the old one.
+void RefuseDescriptor(const std::string& output) {
+  if (NamesDescriptor(output)) {
+    throw Error(
+        ErrorCode::kFileAccess,
+        fmt::format("cannot write {}: it is a descriptor; give the name of a file", Printable(output)));
+  }
+}
+
 }  // namespace
 
 Json Convert(const Options& options, const Notify& notify) {
   RefuseOwnStreams(options.output);
+  RefuseDescriptor(options.output);
   const Model model = Model::Read(std::filesystem::path(options.model),
                                   {.signature = options.load.signature, .limits = options.load.limits});
   Json report = {{"output", options.output}};
   if (options.weights) {
-    std::vector<WeightError> errors;
+    std::vector<WeightChange> errors;
     const Model compressed = model.CompressWeights(*options.weights, &errors);
     report["weights"] = DescribeErrors(std::move(errors));
     report["outputs"] = TryCompareOutputs(model, compressed, options, notify);
     compressed.Write(options.output);
   } else {
+    NoteUnusedOptions(options.input.picture, notify);
     model.Optimize().Write(options.output);
   }
   report["bytes"] = std::filesystem::file_size(options.output);

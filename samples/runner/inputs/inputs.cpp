@@ -5,6 +5,7 @@
 #include <random>
 
 #include "files/disk.hpp"
+#include "files/picture.hpp"
 #include "inputs/decode.hpp"
 #include "inputs/shapes.hpp"
 #include "inputs/slot.hpp"
@@ -19,6 +20,7 @@ namespace {
 
 void ReadFiles(std::vector<Slot>& slots, const NetworkInfo& network, const PictureOptions& options,
                const Notify& notify) {
+  bool has_picture = false;
   for (Slot& slot : slots) {
     if (slot.matrix && slot.source && ParseFloat(*slot.source)) {
       FailInput("{} is a sparse matrix, so it takes a file, not a number", slot.Label());
@@ -32,6 +34,10 @@ void ReadFiles(std::vector<Slot>& slots, const NetworkInfo& network, const Pictu
     slot.tensors =
         Within(where, [&] { return DecodeInput(bytes, slot, options, network.metadata, notify_here); });
     slot.shape = WholeShape(*slot.info, slot.tensors);
+    has_picture = has_picture || IsPicture(bytes);
+  }
+  if (!has_picture) {
+    NoteUnusedOptions(options, notify);
   }
 }
 
@@ -47,7 +53,7 @@ void CheckSize(const Slot& slot, const Limits& limits) {
   const Shape& shape = slot.shape.value();
   const size_t bytes = ByteSize(slot.info->type.element, slot.matrix ? Shape{shape[2]} : shape);
   if (bytes > limits.tensor_bytes) {
-    throw Error(ErrorCode::kUnsupported,
+    throw Error(ErrorCode::kOverLimit,
                 fmt::format("the shape {} takes {} bytes, and the limit tensor_bytes is {}", ToString(shape),
                             bytes, limits.tensor_bytes));
   }
@@ -131,6 +137,21 @@ InputShapes ChooseShapes(const NetworkInfo& network, const InputOptions& options
     shapes.push_back({slot.info->name, *slot.shape});
   }
   return shapes;
+}
+
+void NoteUnusedOptions(const PictureOptions& options, const Notify& notify) {
+  std::string unused;
+  for (const auto& [name, is_given] : {std::pair{"--mean", !options.mean.empty()},
+                                       {"--scale", !options.scale.empty()},
+                                       {"--bgr", options.bgr},
+                                       {"--raw-pixels", options.is_raw}}) {
+    if (is_given) {
+      unused += (unused.empty() ? "" : ", ") + std::string(name);
+    }
+  }
+  if (!unused.empty()) {
+    notify(fmt::format("no input is a picture, so {} had no effect", unused));
+  }
 }
 
 std::vector<TensorView> ViewsOf(const std::vector<Tensor>& tensors) {

@@ -18,6 +18,9 @@ std::vector<Tensor> MakeInputs(const NetworkInfo& network, const InputOptions& o
 /// The shapes that MakeInputs() would give, one for each of WholePorts(), without making up any data.
 InputShapes ChooseShapes(const NetworkInfo& network, const InputOptions& options, const Notify& notify);
 
+/// For when no input is a picture.
+void NoteUnusedOptions(const PictureOptions& options, const Notify& notify);
+
 std::vector<TensorView> ViewsOf(const std::vector<Tensor>& tensors);
 
 }  // namespace plait::runner

@@ -22,12 +22,14 @@ Limits ToLimits(const plait_limits* limits) {
   static_assert(sizeof(plait_limits) == sizeof(size_t) + sizeof(Limits), "C must have every limit");
   const plait_limits given = Versioned(limits, "plait_limits");
   constexpr Limits kUsual;
-  const auto choose = [](size_t value, size_t usual) { return value != 0 ? value : usual; };
+  const auto choose = [](size_t value, size_t usual) {
+    return value == 0 ? usual : value == PLAIT_LIMIT_ZERO ? 0 : value;
+  };
   return {.rank = choose(given.rank, kUsual.rank),
           .nodes = choose(given.nodes, kUsual.nodes),
           .nesting = choose(given.nesting, kUsual.nesting),
           .tensor_bytes = choose(given.tensor_bytes, kUsual.tensor_bytes),
-          .weight_bytes = choose(given.weight_bytes, kUsual.weight_bytes),
+          .reading_bytes = choose(given.reading_bytes, kUsual.reading_bytes),
           .function_bytes = choose(given.function_bytes, kUsual.function_bytes),
           .folding_steps = choose(given.folding_steps, kUsual.folding_steps)};
 }

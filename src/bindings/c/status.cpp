@@ -31,6 +31,7 @@ constexpr ConstantError kConstantErrors[] = {
     Constant(PLAIT_DEADLINE, ErrorCode::kDeadline, "deadline"),
     Constant(PLAIT_DEVICE_LOST, ErrorCode::kDeviceLost, "device lost"),
     Constant(PLAIT_FILE_ACCESS, ErrorCode::kFileAccess, "file access"),
+    Constant(PLAIT_OVER_LIMIT, ErrorCode::kOverLimit, "over limit"),
     Constant(PLAIT_INTERNAL, ErrorCode::kInternal, "internal"),
 };
 

@@ -32,12 +32,12 @@ Model ReadBytes(const RawBytes& bytes, const Path& data_folder, const std::strin
 
 /// The model, and a list of (node, elements, relative error, largest change).
 nb::tuple CompressWeights(const Model& model, bool as_int8) {
-  std::vector<WeightError> errors;
+  std::vector<WeightChange> changes;
   const WeightFormat format = as_int8 ? WeightFormat::kInt8 : WeightFormat::kFloat16;
-  Model compressed = RunWithoutGil([&] { return model.CompressWeights(format, &errors); });
+  Model compressed = RunWithoutGil([&] { return model.CompressWeights(format, &changes); });
   nb::list described;
-  for (const WeightError& error : errors) {
-    described.append(nb::make_tuple(Text(error.node), error.elements, error.relative, error.largest));
+  for (const WeightChange& change : changes) {
+    described.append(nb::make_tuple(Text(change.node), change.elements, change.relative, change.largest));
   }
   return nb::make_tuple(std::move(compressed), described);
 }

@@ -100,7 +100,7 @@ Model Importer::ImportModel() {
   }
   refusals_.ThrowIfAny();
   const Digest identity = IdentityOf(source_);
-  return BuildModel(builder_, &identity);
+  return BuilderAccess::Build(builder_, &identity);
 }
 
 std::shared_ptr<const CustomOperator> Importer::FindCustom(const NodeProto& node) const {

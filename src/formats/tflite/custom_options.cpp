@@ -42,7 +42,7 @@ int64_t ToInt(std::string_view name, double number, int64_t least) {
 
 NamedOptions::NamedOptions(std::span<const std::byte> bytes) {
   if (bytes.size() > kLargestOptions) {
-    Fail(kMalformed, "its options take {} bytes, and the most is {}", bytes.size(), kLargestOptions);
+    Fail(kUnsupported, "its options take {} bytes, and the most is {}", bytes.size(), kLargestOptions);
   }
   // The copy is aligned. The zero after it ends any key, which some versions of the verifier do not check.
   std::vector<uint8_t> copy(bytes.size() + 1);

@@ -129,7 +129,7 @@ Model Importer::ImportModel(std::string_view signature) {
   refusals_.ThrowIfAny();
   // The same for every signature, so that saved state can go from one to another.
   const Digest identity = DigestOf(file_.Bytes().Span());
-  return BuildModel(builder_, &identity);
+  return BuilderAccess::Build(builder_, &identity);
 }
 
 Value Importer::AddInput(const Frame& frame, int64_t tensor, const std::string& name) {

@@ -122,8 +122,8 @@ std::shared_ptr<const std::byte> Densify(const schema::Sparsity& sparsity, DataT
   constexpr size_t kAlwaysAllowed = size_t{16} << 20;
   const size_t size = ByteSize(type, shape);
   if (size > std::max(kAlwaysAllowed, values.size() * kMostGrowth)) {
-    Fail(kMalformed, "its {} bytes of sparse values cannot stand for {}{}", values.size(), ToString(type),
-         ToString(shape));
+    Fail(kUnsupported, "{}{} is over {} times the size of its {} bytes of sparse values", ToString(type),
+         ToString(shape), kMostGrowth, values.size());
   }
   std::vector<Level> levels = LayOut(sparsity, shape);
   int64_t count = 1;

@@ -136,7 +136,6 @@ def test_everything_that_is_missing_is_listed_at_once():
         ("pruned", "sparsity.dimMetadata.1.arraySegments.values", [0, 9, 2, 3, 4, 5, 6, 7, 8], "rise"),
         ("pruned", "sparsity.dimMetadata.1.arraySegments.values", [], "8 segments"),
         ("pruned", "buffer", 1, "16 sparse values take 64 bytes"),
-        ("pruned", "shape", [8, 2**30], "cannot stand for"),
         ("blocks", "quantization.details.blockSize", 3, "no blocks of 3"),
         ("blocks", "quantization.details.blockSize", 2, "has 8 blocks"),
         ("blocks", "quantization.details.scales", 2, "finite floats"),
@@ -150,6 +149,14 @@ def test_a_tensor_that_makes_no_sense_is_named(tensor, path, value, cause):
     ) as error:
         plait.load(model.build())
     assert error.value.code == ErrorCode.MALFORMED_MODEL
+
+
+def test_a_few_sparse_values_cannot_ask_for_gigabytes():
+    model = example()
+    change(model.tensors["pruned"], "shape", [8, 2**30])
+    with pytest.raises(plait.Error, match=r'tensor "pruned".*over 1024 times') as error:
+        plait.load(model.build())
+    assert error.value.code == ErrorCode.UNSUPPORTED
 
 
 @pytest.mark.parametrize(
@@ -202,7 +209,7 @@ def test_a_model_that_makes_no_sense(path, value, code, cause):
 @pytest.mark.parametrize(
     ("depth", "calls", "code", "cause"),
     [
-        (200, 1, ErrorCode.UNSUPPORTED, "the limit nesting is 64"),
+        (200, 1, ErrorCode.OVER_LIMIT, "the limit nesting is 64"),
         (50, 2, ErrorCode.MALFORMED_MODEL, "too often"),
     ],
 )
