@@ -16,7 +16,7 @@ namespace {
 // So small that the slowest node that passes them ends in seconds, even under the sanitizers.
 constexpr Limits kLimits{.nodes = 2000,
                          .tensor_bytes = 32 << 10,
-                         .weight_bytes = 1 << 20,
+                         .reading_bytes = 1 << 20,
                          .function_bytes = 1 << 20,
                          .folding_steps = 1 << 18};
 constexpr size_t kBudget = 64 << 20;
