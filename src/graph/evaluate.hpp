@@ -13,7 +13,9 @@ namespace plait {
 
 /// Whether the error says that a node cannot work on its inputs, which matters only if a run reaches it.
 inline bool IsRefusal(const Error& error) {
-  return error.Code() == ErrorCode::kInvalidArgument || error.Code() == ErrorCode::kUnsupported;
+  const ErrorCode code = error.Code();
+  return code == ErrorCode::kInvalidArgument || code == ErrorCode::kUnsupported ||
+         code == ErrorCode::kOverLimit;
 }
 
 /// What a backend is told of these inputs, any of which may be left out.

@@ -22,7 +22,8 @@ bool Loads(const std::string& file) {
     return true;
   } catch (const Error& error) {
     INFO(error.what());
-    REQUIRE((error.Code() == kMalformedModel || error.Code() == kUnsupported || error.Code() == kFileAccess));
+    const ErrorCode code = error.Code();
+    REQUIRE((code == kMalformedModel || code == kUnsupported || code == kOverLimit || code == kFileAccess));
     REQUIRE(std::string_view(error.what()).starts_with("model in memory: "));
     return false;
   }

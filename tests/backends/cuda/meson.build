@@ -34,7 +34,8 @@ foreach capability : get_option('b_sanitize') == 'none' ? ['80', '90'] : ['90']
   variables = cuda_variables + {'PLAIT_STAND_IN_CAPABILITY': capability}
   test('operators on the stand-in, sm_' + capability, cuda_operators_test,
     env: variables,
-    priority: 2,  # The longest go first.
+    # It is the longest. The other comes later, and finds the stand-in's kernels compiled.
+    priority: capability == '90' ? 2 : 0,
     kwargs: on_stand_in,
   )
   test('networks on the stand-in, sm_' + capability, cuda_networks_test, env: variables, kwargs: on_stand_in)

@@ -231,7 +231,7 @@ def test_huge_declared_sizes_cost_nothing_until_they_are_run():
         "FILL", [graph.constant(huge), graph.input(f32(1), "x")], [graph.tensor("f", huge.tolist())]
     )
     graph.output(graph.op("TANH", [filled], [graph.tensor("f", huge.tolist())]))
-    assert "tensor_bytes" in refusal(model, ErrorCode.UNSUPPORTED)
+    assert "tensor_bytes" in refusal(model, ErrorCode.OVER_LIMIT)
     handle = plait.load(model.build(), limits=plait.Limits(tensor_bytes=2**60)).create_handle()
     with pytest.raises(plait.Error, match="memory"):
         handle.run({"x": f32(1)})

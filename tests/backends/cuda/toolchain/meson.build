@@ -21,7 +21,7 @@ toolchain_test = executable('toolchain_test',
   override_options: test_options,
 )
 with_toolkit = {'env': {'CUDA_HOME': cuda_toolkit}, 'timeout': 300}
-test('toolchain', toolchain_test, args: '~[threads]', suite: 'cuda', kwargs: with_toolkit)
+test('toolchain', toolchain_test, args: '~[threads]~[.]', suite: 'cuda', kwargs: with_toolkit)
 test('toolchain from threads', toolchain_test, args: '[threads]', suite: ['cuda', 'concurrency'], kwargs: with_toolkit)
 
 toolchain_driver_test = executable('toolchain_driver_test', 'driver_test.cpp',
