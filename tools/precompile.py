@@ -37,10 +37,12 @@ def flags_of(arguments: list[str], source: str) -> list[str]:
 
 def precompiled(compiler: str, flags: list[str], source: Path, build: Path) -> list[str]:
     """The flags that bring in a header for this source, which is made in `build` when first asked for."""
-    # The kernels, which have no exceptions, include next to nothing.
+    # Kernels, which have no exceptions, include next to nothing, and those of CUDA bring their own <cmath>.
     if source.suffix != ".cpp" or "-fno-exceptions" in flags:
         return []
     text = "".join(f"#include <{name}>\n" for name in STANDARD)
+    if "-DFMT_HEADER_ONLY" in flags:
+        text += "#include <fmt/format.h>\n"
     if "TEST_CASE" in (build / source).read_text():
         text += "#if __has_include(<catch2/catch.hpp>)\n#include <catch2/catch.hpp>\n#endif\n"
     flags = [flag for flag in flags if not flag.startswith(("-I", "-DPLAIT_"))]

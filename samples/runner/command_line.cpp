@@ -6,8 +6,8 @@
 #include <iostream>
 
 #include <CLI/CLI.hpp>
-#include <fmt/core.h>
 
+#include "text/format.hpp"
 #include "text/parse.hpp"
 
 namespace plait::runner {
@@ -72,8 +72,7 @@ void AddLimits(CLI::App& command, Limits& limits) {
       const std::vector<std::string_view> parts = Split(pair, "=");
       const auto* field = std::ranges::find(kFields, parts[0], &Field::first);
       if (parts.size() != 2 || field == kFields.end()) {
-        throw CLI::ValidationError("--limit",
-                                   fmt::format("{} is not NAME=VALUE with one of {}", pair, names));
+        throw CLI::ValidationError("--limit", Format("{} is not NAME=VALUE with one of {}", pair, names));
       }
       const std::optional<size_t> value = ParseSize(parts[1]);
       if (!value) {

@@ -2,11 +2,10 @@
 
 #include <functional>
 #include <string>
-#include <utility>
-
-#include <fmt/core.h>
 
 #include <plait/error.hpp>
+
+#include "text/format.hpp"
 
 namespace plait::runner {
 
@@ -14,8 +13,8 @@ namespace plait::runner {
 using Notify = std::function<void(const std::string& note)>;
 
 template <class... Args>
-[[noreturn]] void FailInput(fmt::format_string<Args...> pattern, Args&&... arguments) {
-  throw Error(ErrorCode::kInvalidArgument, fmt::format(pattern, std::forward<Args>(arguments)...));
+[[noreturn]] void FailInput(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
+  throw Error(ErrorCode::kInvalidArgument, Format(pattern, arguments...));
 }
 
 /// Returns what `action` returns, and puts "`where`: " before the message of an Error that it throws.

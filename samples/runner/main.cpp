@@ -8,6 +8,7 @@
 #include "command_line.hpp"
 #include "commands/commands.hpp"
 #include "inputs/sources.hpp"
+#include "text/format.hpp"
 #include "text/lines.hpp"
 #include "text/print.hpp"
 
@@ -86,7 +87,7 @@ ExitCode ReportError(ExitCode code, std::string_view message, const Options& opt
 
 std::string MessageOf(const Error& error, const Options& options) {
   if (error.Code() == ErrorCode::kDeadline && options.timeout) {
-    return fmt::format("{} (--timeout {})", error.what(), *options.timeout);
+    return Format("{} (--timeout {})", error.what(), *options.timeout);
   }
   return error.what();
 }

@@ -187,6 +187,8 @@ def test_what_an_interrupted_call_makes_is_released(runtime):
         wait_until(lambda: host(runtime).waiting)
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell has its background jobs ignore the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         runtime.allocate(most)

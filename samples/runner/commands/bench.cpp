@@ -12,6 +12,7 @@
 #include "commands/session.hpp"
 #include "files/disk.hpp"
 #include "inputs/inputs.hpp"
+#include "text/format.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -103,7 +104,7 @@ double Measure(std::vector<Client>& clients, const Options& options, IProfiler* 
     }
   };
   RunOnThreads(clients.size(), repeat, [&] {
-    progress.Show(fmt::format("{} in {:.1f} s", Counted(runs.load(), "run"), seconds_until(Clock::now())));
+    progress.Show(Format("{} in {:.1f} s", Counted(runs.load(), "run"), seconds_until(Clock::now())));
   });
   return seconds_until(Clock::now());
 }
@@ -113,11 +114,11 @@ double Measure(std::vector<Client>& clients, const Options& options, IProfiler* 
 size_t ProfileApart(std::vector<Client>& clients, IProfiler& profiler, const Notify& notify) {
   constexpr size_t kMostRuns = 100;
   const size_t runs = std::min(clients[0].LatenciesMs().size(), kMostRuns);
-  notify(fmt::format(
-      "a profile turns a device's graphs off, so it is of {} on each thread, apart from the timed "
-      "ones; "
-      "it shows when the device's work was queued, not how long it took",
-      Counted(runs, "further run")));
+  notify(
+      Format("a profile turns a device's graphs off, so it is of {} on each thread, apart from the timed "
+             "ones; "
+             "it shows when the device's work was queued, not how long it took",
+             Counted(runs, "further run")));
   RunOnThreads(clients.size(), [&](size_t thread) { clients[thread].ProfileRuns(profiler, runs); });
   return runs * clients.size();
 }
@@ -175,7 +176,7 @@ Json DescribeProfile(const Profile& profile, size_t runs) {
 
 std::string MillisecondsText(const Json& ms) {
   const double value = ms;
-  return fmt::format("{:.{}f}", value, value < 1 ? 4 : 2);
+  return Format("{:.{}f}", value, value < 1 ? 4 : 2);
 }
 
 }  // namespace
@@ -228,33 +229,31 @@ void PrintBench(const Json& report, std::ostream& out) {
   for (const Json& input : report["inputs"]) {
     table.Add({"Input", input["name"].get<std::string>() + " " + TypeText(input)});
   }
-  table.Add(
-      {"Start", fmt::format("{} ms to load, {} ms for the first run", MillisecondsText(report["load_ms"]),
-                            MillisecondsText(report["first_run_ms"]))});
+  table.Add({"Start", Format("{} ms to load, {} ms for the first run", MillisecondsText(report["load_ms"]),
+                             MillisecondsText(report["first_run_ms"]))});
   std::string latency;
   for (const auto& entry : report["latency_ms"].items()) {
-    latency += fmt::format("{} {}  ", entry.key(), MillisecondsText(entry.value()));
+    latency += Format("{} {}  ", entry.key(), MillisecondsText(entry.value()));
   }
   table.Add({"Latency (ms)", latency});
-  table.Add({"Throughput", fmt::format("{:.1f} runs/s ({} in {:.2f} s at concurrency {})",
-                                       report["runs_per_second"].get<double>(),
-                                       Counted(report["runs"].get<size_t>(), "run"),
-                                       report["seconds"].get<double>(), report["concurrency"].dump())});
+  table.Add({"Throughput",
+             Format("{:.1f} runs/s ({} in {:.2f} s at concurrency {})",
+                    report["runs_per_second"].get<double>(), Counted(report["runs"].get<size_t>(), "run"),
+                    report["seconds"].get<double>(), report["concurrency"].dump())});
   if (report["threads"] != 1) {
     table.Add({"Threads", report["threads"].dump() + " for each run"});
   }
   const Json& memory = report["memory"];
-  table.Add(
-      {"Memory", fmt::format("{} of weights, and {} for each handle", ReadableBytes(memory["weight_bytes"]),
-                             ReadableBytes(memory["working_bytes_per_handle"]))});
+  table.Add({"Memory", Format("{} of weights, and {} for each handle", ReadableBytes(memory["weight_bytes"]),
+                              ReadableBytes(memory["working_bytes_per_handle"]))});
   for (const Json& device : memory["devices"]) {
     table.Add({"  " + device["backend"].get<std::string>(),
-               fmt::format("{} of weights, {} in the handles, {} of the driver and other programs",
-                           ReadableBytes(device["weight_bytes"]), ReadableBytes(device["working_bytes"]),
-                           ReadableBytes(device["driver_bytes"]))});
+               Format("{} of weights, {} in the handles, {} of the driver and other programs",
+                      ReadableBytes(device["weight_bytes"]), ReadableBytes(device["working_bytes"]),
+                      ReadableBytes(device["driver_bytes"]))});
   }
-  table.Add({"Resident", fmt::format("{}, and {} after Free()", ReadableBytes(memory["resident_bytes"]),
-                                     ReadableBytes(memory["resident_bytes_after_free"]))});
+  table.Add({"Resident", Format("{}, and {} after Free()", ReadableBytes(memory["resident_bytes"]),
+                                ReadableBytes(memory["resident_bytes_after_free"]))});
   table.Print(out, "");
 }
 

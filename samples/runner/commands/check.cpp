@@ -7,6 +7,7 @@
 #include "commands/session.hpp"
 #include "inputs/inputs.hpp"
 #include "tensors/distance.hpp"
+#include "text/format.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -89,7 +90,7 @@ class Checker {
     // Or the fallback would be checked in place of the backend.
     for (const auto& [backend, reason] : quiet_->GetNetworkInfo(network).passed_over) {
       if (!session_.info.passed_over.contains(backend)) {
-        throw Error(ErrorCode::kUnsupported, fmt::format("backend {} failed: {}", Quoted(backend), reason));
+        throw Error(ErrorCode::kUnsupported, Format("backend {} failed: {}", Quoted(backend), reason));
       }
     }
     const std::unique_ptr<IWorkingMemHandle> handle = quiet_->CreateWorkingMemHandle(network);
@@ -108,11 +109,10 @@ class Checker {
       }
       first_ = DescribeTensor(tensor.Name(), tensor.Type(), tensor.GetShape());
       // As text, since JSON has no infinity.
-      first_["difference"] =
-          tensor.GetShape() != expected.GetShape()
-              ? "ref gives the shape " + ToString(expected.GetShape())
-              : fmt::format("the error is {:.1e}; element {} is {:.9g}, and ref gives {:.9g}", distance.error,
-                            distance.worst, distance.actual, distance.expected);
+      first_["difference"] = tensor.GetShape() != expected.GetShape()
+                                 ? "ref gives the shape " + ToString(expected.GetShape())
+                                 : Format("the error is {:.1e}; element {} is {:.9g}, and ref gives {:.9g}",
+                                          distance.error, distance.worst, distance.actual, distance.expected);
       return false;
     });
   }
@@ -141,15 +141,15 @@ void PrintCheck(const Json& report, std::ostream& out) {
   const double tolerance = report["tolerance"];
   if (report["agrees"] == true) {
     const size_t tensors = report["tensors"];
-    out << fmt::format("{} with ref. The largest error is {:.1e}, and {:.1e} is allowed.\n",
-                       tensors == 1 ? "The one tensor agrees" : fmt::format("All {} tensors agree", tensors),
-                       report["largest_error"].get<double>(), tolerance);
+    out << Format("{} with ref. The largest error is {:.1e}, and {:.1e} is allowed.\n",
+                  tensors == 1 ? "The one tensor agrees" : Format("All {} tensors agree", tensors),
+                  report["largest_error"].get<double>(), tolerance);
     return;
   }
   const Json& first = report["first"];
-  out << fmt::format("The first tensor that parts from ref by more than {:.1e} is {} ({}):\n  {}.\n",
-                     tolerance, Quoted(first["name"].get<std::string>()), TypeText(first),
-                     first["difference"].get<std::string>());
+  out << Format("The first tensor that parts from ref by more than {:.1e} is {} ({}):\n  {}.\n", tolerance,
+                Quoted(first["name"].get<std::string>()), TypeText(first),
+                first["difference"].get<std::string>());
   if (report["needs_fusion"] == true) {
     out << "It parts only where nodes are fused; --disable-pass narrows that down.\n";
   }

@@ -8,6 +8,7 @@
 #include "tensors/distance.hpp"
 #include "tensors/matrices.hpp"
 #include "tensors/quantization.hpp"
+#include "text/format.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -59,13 +60,13 @@ Json TryCompareOutputs(const Model& before, const Model& after, const Options& o
         !options.input.shapes.empty()) {
       throw;
     }
-    notify(fmt::format("the outputs were not compared; give inputs with -i: {}", error.what()));
+    notify(Format("the outputs were not compared; give inputs with -i: {}", error.what()));
     return Json::array();
   }
 }
 
 std::string ErrorText(const Json& number) {
-  return number.is_string() ? number.get<std::string>() : fmt::format("{:.1e}", number.get<double>());
+  return number.is_string() ? number.get<std::string>() : Format("{:.1e}", number.get<double>());
 }
 
 void PrintErrors(const Json& weights, std::ostream& out) {
@@ -108,9 +109,8 @@ void RefuseOwnStreams(const std::string& output) {
 /// The model takes the place of a file, so a descriptor would be left with the old one.
 void RefuseDescriptor(const std::string& output) {
   if (NamesDescriptor(output)) {
-    throw Error(
-        ErrorCode::kFileAccess,
-        fmt::format("cannot write {}: it is a descriptor; give the name of a file", Printable(output)));
+    throw Error(ErrorCode::kFileAccess,
+                Format("cannot write {}: it is a descriptor; give the name of a file", Printable(output)));
   }
 }
 

@@ -7,6 +7,7 @@
 #include "inputs/inputs.hpp"
 #include "tensors/matrices.hpp"
 #include "tensors/quantization.hpp"
+#include "text/format.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
 
@@ -95,8 +96,8 @@ void WriteDrawing(const Options& options, const NetworkInfo& network, const Inpu
                   const Json& described, IWorkingMemHandle& handle) {
   std::string inputs;
   for (const Json& input : described) {
-    inputs += fmt::format("{} {} {}", inputs.empty() ? "For" : ",", input["name"].get<std::string>(),
-                          TypeText(input));
+    inputs +=
+        Format("{} {} {}", inputs.empty() ? "For" : ",", input["name"].get<std::string>(), TypeText(input));
   }
   WriteFile(options.svg, DrawPlan({.title = "Working memory of " +
                                             std::filesystem::path(options.model).filename().string(),
@@ -128,8 +129,8 @@ void PrintMetadata(const Json& metadata, std::ostream& out) {
   for (const auto& entry : metadata.items()) {
     const auto text = entry.value().get<std::string>();
     const size_t lines = Split(Trim(text), "\n").size();
-    table.Add({entry.key(), lines > 1                ? fmt::format("({} lines)", lines)
-                            : text.size() > kLongest ? fmt::format("({} bytes)", text.size())
+    table.Add({entry.key(), lines > 1                ? Format("({} lines)", lines)
+                            : text.size() > kLongest ? Format("({} bytes)", text.size())
                                                      : text});
   }
   out << (metadata.empty() ? "" : "Metadata\n");
@@ -153,7 +154,7 @@ void PrintWorkloads(const Json& workloads, std::ostream& out) {
                std::string(2 * workload["depth"].get<size_t>(), ' ') + workload["op"].get<std::string>(),
                backend.empty() ? "-" : backend + (workload["fallback"] == true ? " (fallback)" : ""),
                workload["kernel"],
-               has_density(workload) ? fmt::format("{:.1f}%", 100 * workload["density"].get<double>()) : "",
+               has_density(workload) ? Format("{:.1f}%", 100 * workload["density"].get<double>()) : "",
                outputs, workload["name"]});
   }
   out << "Workloads\n";
@@ -175,11 +176,11 @@ void PrintCopies(const Json& report, std::ostream& out) {
 void PrintTotals(const Json& report, std::ostream& out) {
   std::string fallbacks;
   for (const auto& entry : report["fallbacks"].items()) {
-    fallbacks += fmt::format("{}{} {}", fallbacks.empty() ? "" : ", ", entry.value().dump(), entry.key());
+    fallbacks += Format("{}{} {}", fallbacks.empty() ? "" : ", ", entry.value().dump(), entry.key());
   }
   std::string placement;
   for (const auto& entry : report["placement"].items()) {
-    placement += fmt::format("{}{} on {}", placement.empty() ? "" : ", ", entry.value().dump(), entry.key());
+    placement += Format("{}{} on {}", placement.empty() ? "" : ", ", entry.value().dump(), entry.key());
   }
   Table table("ll");
   table.Add({"Placement", placement.empty() ? "no workload needs a backend" : placement});
@@ -194,8 +195,8 @@ void PrintTotals(const Json& report, std::ostream& out) {
   table.Add({"Working memory", ReadableBytes(memory["bytes"]) + " for each handle"});
   for (const Json& arena : memory["arenas"]) {
     table.Add({"  " + arena["backend"].get<std::string>(),
-               fmt::format("{}; the peak of live bytes is {}", ReadableBytes(arena["bytes"]),
-                           ReadableBytes(arena["peak_live_bytes"]))});
+               Format("{}; the peak of live bytes is {}", ReadableBytes(arena["bytes"]),
+                      ReadableBytes(arena["peak_live_bytes"]))});
   }
   if (!memory["data_dependent_node"].is_null()) {
     table.Add(

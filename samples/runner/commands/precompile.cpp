@@ -5,6 +5,7 @@
 #include "commands/commands.hpp"
 #include "commands/session.hpp"
 #include "files/disk.hpp"
+#include "text/format.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
 
@@ -68,7 +69,7 @@ Json Precompile(const Options& options, const Notify& notify) {
   const Capabilities capabilities = ChooseCapabilities(options, notify);
   std::string listed;
   for (const int64_t capability : capabilities) {
-    listed += fmt::format("{}{}", listed.empty() ? "" : ",", capability);
+    listed += Format("{}{}", listed.empty() ? "" : ",", capability);
   }
   Options compiling = options;
   compiling.cache_folder = options.output;
@@ -104,9 +105,9 @@ void PrintPrecompile(const Json& report, std::ostream& out) {
   for (const Json& architecture : report["architectures"]) {
     architectures += (architectures.empty() ? "sm_" : ", sm_") + architecture.dump();
   }
-  out << fmt::format("Compiled for {}. {} has {} in {}; pass it as the cache folder.\n", architectures,
-                     Printable(report["output"].get<std::string>()),
-                     Counted(report["kernels"].get<size_t>(), "kernel"), ReadableBytes(report["bytes"]));
+  out << Format("Compiled for {}. {} has {} in {}; pass it as the cache folder.\n", architectures,
+                Printable(report["output"].get<std::string>()),
+                Counted(report["kernels"].get<size_t>(), "kernel"), ReadableBytes(report["bytes"]));
 }
 
 }  // namespace plait::runner

@@ -17,6 +17,7 @@
 #include "inputs/sources.hpp"
 #include "tensors/elements.hpp"
 #include "tensors/matrices.hpp"
+#include "text/format.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -116,11 +117,10 @@ Json SummarizeAll(const std::vector<Tensor>& outputs, const NetworkInfo& network
     std::rethrow_exception(refusal);
   }
   if (!lines.empty() && !labels_used) {
-    const std::string mismatch = fmt::format("has {}, one to a line, but no output has that many classes: {}",
-                                             Counted(lines.size(), "label"), shapes);
+    const std::string mismatch = Format("has {}, one to a line, but no output has that many classes: {}",
+                                        Counted(lines.size(), "label"), shapes);
     if (!options.labels.empty()) {
-      const std::string advice =
-          fmt::format("; if the first, {}, is a title, put # before it", Excerpt(lines[0]));
+      const std::string advice = Format("; if the first, {}, is a title, put # before it", Excerpt(lines[0]));
       FailInput("{} {}{}", Printable(options.labels), mismatch, has_one_too_many ? advice : "");
     }
     notify("the model " + mismatch);
@@ -133,8 +133,8 @@ std::string EncodeDense(const TensorView& output, const Notify& notify) {
   if (type == output.type) {
     return EncodeNpy(output);
   }
-  notify(fmt::format("NumPy has no {}, so output {} is written as {}", ToString(output.type),
-                     Quoted(output.name), ToString(type)));
+  notify(Format("NumPy has no {}, so output {} is written as {}", ToString(output.type), Quoted(output.name),
+                ToString(type)));
   return EncodeNpy(Cast(output, type).View());
 }
 

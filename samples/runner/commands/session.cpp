@@ -6,6 +6,8 @@
 #include <system_error>
 #include <vector>
 
+#include "text/format.hpp"
+
 namespace plait::runner {
 
 std::unique_ptr<IRuntime> CreateRuntime(const Options& options, const Notify& notify) {
@@ -59,7 +61,7 @@ void RunOnThreads(size_t count, const std::function<void(size_t thread)>& body,
     }
   } catch (const std::system_error& error) {
     throw Error(ErrorCode::kOutOfMemory,
-                fmt::format("cannot start thread {}: {}", threads.size() + 1, error.what()));
+                Format("cannot start thread {}: {}", threads.size() + 1, error.what()));
   }
   start.set_value();
   for (std::future<void>& thread : threads) {

@@ -7,6 +7,7 @@
 #include "tensors/elements.hpp"
 #include "tensors/matrices.hpp"
 #include "tensors/quantization.hpp"
+#include "text/format.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -17,7 +18,7 @@ constexpr size_t kPrintedItems = 16;
 
 std::string NumberText(const Json& number) {
   if (number.is_number_float()) {
-    return fmt::format("{:.6g}", number.get<double>());
+    return Format("{:.6g}", number.get<double>());
   }
   return number.is_string() ? number.get<std::string>() : number.dump();
 }

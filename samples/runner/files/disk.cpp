@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "errors.hpp"
+#include "text/format.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
 
@@ -22,7 +23,7 @@ constexpr int kMostLinks = 40;  // As in Linux.
 [[noreturn]] void FailAccess(std::string_view action, const std::filesystem::path& path,
                              std::error_code why) {
   throw Error(ErrorCode::kFileAccess,
-              fmt::format("cannot {} {}: {}", action, Printable(path.string()), why.message()));
+              Format("cannot {} {}: {}", action, Printable(path.string()), why.message()));
 }
 
 std::error_code LastError() {
@@ -75,7 +76,7 @@ int OpenPartial(const std::filesystem::path& target, std::filesystem::path& part
   static std::atomic<uint64_t> count = 0;
   int descriptor = -1;
   do {
-    partial = target.parent_path() / fmt::format(".plait-{}-{}.partial", getpid(), count++);
+    partial = target.parent_path() / Format(".plait-{}-{}.partial", getpid(), count++);
     descriptor = open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (descriptor < 0 && errno == EEXIST);
   return descriptor;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 
+#include "text/format.hpp"
 #include "text/lines.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
@@ -87,19 +88,19 @@ void CheckHeadings(Lines rows, size_t classes, const Notify& notify) {
   // A form has a field called "name".
   if (names || (IsComment(first) && !all_are_marked) || (first.size() > 1 && first.ends_with(':'))) {
     notify(
-        fmt::format("{} was taken for class 0; if it is a header or a comment, a label is missing and all "
-                    "are shifted",
-                    Excerpt(first)));
+        Format("{} was taken for class 0; if it is a header or a comment, a label is missing and all "
+               "are shifted",
+               Excerpt(first)));
   }
   if (const auto comment = std::ranges::find_if(below, IsPlainComment);
       comment != below.end() && !all_are_marked) {
-    notify(fmt::format("{} was taken for a label, though it looks like a comment", Excerpt(*comment)));
+    notify(Format("{} was taken for a label, though it looks like a comment", Excerpt(*comment)));
   }
 }
 
 void NoteHeadings(Lines rows, size_t count, const Notify& notify) {
   if (count > 0) {
-    notify(fmt::format("{} line(s), from {}, were taken for a title or a header", count, Excerpt(rows[0])));
+    notify(Format("{} line(s), from {}, were taken for a title or a header", count, Excerpt(rows[0])));
   }
 }
 

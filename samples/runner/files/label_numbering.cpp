@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "text/format.hpp"
 #include "text/lines.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
@@ -130,17 +131,17 @@ std::optional<Numbering> NumberingAtEdge(Lines rows, char separator, bool is_fir
 std::string Misfit(std::vector<int64_t> numbers, size_t classes) {
   std::ranges::sort(numbers);
   if (numbers[0] != 0 && numbers[0] != 1) {
-    return fmt::format("the least is {}", numbers[0]);
+    return Format("the least is {}", numbers[0]);
   }
   for (size_t i = 1; i < numbers.size(); ++i) {
     if (numbers[i] == numbers[i - 1]) {
-      return fmt::format("{} comes twice", numbers[i]);
+      return Format("{} comes twice", numbers[i]);
     }
     if (numbers[i] != numbers[i - 1] + 1) {
-      return fmt::format("{} is missing", numbers[i - 1] + 1);
+      return Format("{} is missing", numbers[i - 1] + 1);
     }
   }
-  return numbers.size() == classes ? "" : fmt::format("there are {}", numbers.size());
+  return numbers.size() == classes ? "" : Format("there are {}", numbers.size());
 }
 
 bool FollowsLines(const Numbering& numbering, size_t classes) {
@@ -197,15 +198,14 @@ void CheckNumbers(const std::vector<Numbering>& numberings, Lines rows, size_t c
                       !AreNumbers(numbering.names))) {
         FailHeading(heading, numbered, classes);
       }
-      note = fmt::format("{} was taken for a label, though only the rows below it have numbers",
-                         Excerpt(heading));
+      note = Format("{} was taken for a label, though only the rows below it have numbers", Excerpt(heading));
     } else if (is_sure) {
       FailInput("its rows are numbered, but not from 0 or 1 for {} classes: {}", classes,
                 Misfit(numbering.numbers, classes));
     } else if (numbering.kind == Numbering::Kind::kOther) {
       note = "its labels were taken in the order of their lines, since no column is called id or index";
     } else if (!FollowsLines(numbering, classes)) {
-      note = fmt::format(
+      note = Format(
           "its labels were taken in the order of their lines, and numbers as in {} for parts of "
           "the names; to number the classes, write 0,name",
           Excerpt(rows[numbering.headings]));

@@ -4,6 +4,7 @@
 
 #include "files/label_headings.hpp"
 #include "files/label_numbering.hpp"
+#include "text/format.hpp"
 #include "text/lines.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
@@ -145,13 +146,13 @@ std::optional<Labels> LabelsFor(const std::vector<std::string>& lines, size_t cl
   CheckHeadings(rows, classes, notify);
   CheckNumbers(numberings, rows, rows.size(), classes, notify);
   if (rows.size() > 2 && trimmed[1].empty() && AreHeadings(trimmed, rows, 1)) {
-    notify(fmt::format("{} was taken for class 0, though it stands apart like a title", Excerpt(rows[0])));
+    notify(Format("{} was taken for class 0, though it stands apart like a title", Excerpt(rows[0])));
   }
   // The alphabet of a text recogniser has a comma, a quote and a space among its labels.
   if (lines.size() == classes) {
     return Unquote(trimmed);
   }
-  notify(fmt::format("its {} empty row(s) were left out", lines.size() - rows.size()));
+  notify(Format("its {} empty row(s) were left out", lines.size() - rows.size()));
   return Unquote(rows);
 }
 

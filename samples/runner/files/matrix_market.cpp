@@ -8,6 +8,7 @@
 
 #include "errors.hpp"
 #include "tensors/elements.hpp"
+#include "text/format.hpp"
 #include "text/lines.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
@@ -79,7 +80,7 @@ std::string Choice(std::string_view word, std::string_view what,
   std::string choice = LowerCase(std::string(word));
   if (std::ranges::count(choices, choice) == 0) {
     FailInput("the {} {} is not supported; the choices are {}", what, Excerpt(word),
-              fmt::join(choices, ", "));
+              fmt::to_string(fmt::join(choices, ", ")));
   }
   return choice;
 }
@@ -305,16 +306,16 @@ std::variant<SparseMatrix, Tensor> DecodeMatrixMarket(std::string_view text) {
     ReadSizes(lines, header);
     return header.has_integers ? ReadEntries<int64_t>(lines, header) : ReadEntries<double>(lines, header);
   } catch (const Error& error) {
-    throw Error(error.Code(), fmt::format("line {}: {}", lines.Number(), error.what()));
+    throw Error(error.Code(), Format("line {}: {}", lines.Number(), error.what()));
   }
 }
 
 std::string EncodeMatrixMarket(const SparseView& matrix) {
   const SparseMatrix sorted = ToSparse(matrix, kCoordinates);
   const DataType type = matrix.values.type;
-  std::string text = fmt::format("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n",
-                                 IsFloat(type) ? "real" : "integer", matrix.rows, matrix.columns,
-                                 sorted.values.GetShape()[0]);
+  std::string text =
+      Format("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n", IsFloat(type) ? "real" : "integer",
+             matrix.rows, matrix.columns, sorted.values.GetShape()[0]);
   if (IsFloat(type)) {
     (type == DataType::kFloat64 ? AppendEntries<double> : AppendEntries<float>)(sorted, text);
   } else {

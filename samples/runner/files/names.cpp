@@ -4,8 +4,7 @@
 #include <map>
 #include <set>
 
-#include <fmt/core.h>
-
+#include "text/format.hpp"
 #include "text/parse.hpp"
 
 namespace plait::runner {
@@ -31,7 +30,7 @@ std::vector<std::string> SafeFileNames(const std::vector<std::string>& names) {
     const std::string safe = SafeFileName(name);
     std::string candidate = safe;
     while (!taken.insert(LowerCase(candidate)).second) {
-      candidate = fmt::format("{}_{}", safe, ++clashes[LowerCase(safe)] + 1);
+      candidate = Format("{}_{}", safe, ++clashes[LowerCase(safe)] + 1);
     }
     file_names.push_back(candidate);
   }

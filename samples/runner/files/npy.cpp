@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "errors.hpp"
+#include "text/format.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
 
@@ -193,10 +194,10 @@ std::string EncodeNpy(const TensorView& tensor) {
   }
   std::string sizes;
   for (const int64_t size : tensor.shape) {
-    sizes += fmt::format("{},", size);
+    sizes += Format("{},", size);
   }
-  std::string dictionary = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({})}}",
-                                       kLittleEndian ? '<' : '>', known->code, sizes);
+  std::string dictionary = Format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({})}}",
+                                  kLittleEndian ? '<' : '>', known->code, sizes);
   dictionary.append(kAlignment - 1 - (kPrefixBytes + dictionary.size()) % kAlignment, ' ');
   dictionary += '\n';
   std::string bytes(kMagic);

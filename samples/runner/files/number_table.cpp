@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "errors.hpp"
+#include "text/format.hpp"
 #include "text/lines.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
@@ -187,13 +188,13 @@ class TableReader {
     }
     CheckFirstRow(first, margin);
     for (size_t row = headings_; row < lines_.size(); ++row) {
-      Within(fmt::format("line {}", lines_[row].number), [&] { AddRow(CellsAt(row), margin); });
+      Within(Format("line {}", lines_[row].number), [&] { AddRow(CellsAt(row), margin); });
       table_.lines.push_back(lines_[row].number);
     }
     const size_t gaps = table_.lines.back() - table_.lines.front() + 1 - table_.lines.size() +
                         lines_[headings_].missing_above + lines_.back().missing_below;
     if (gaps > 0) {
-      table_.notes.push_back(fmt::format("{} empty or comment line(s) among its rows were left out", gaps));
+      table_.notes.push_back(Format("{} empty or comment line(s) among its rows were left out", gaps));
     }
     return std::move(table_);
   }
@@ -219,8 +220,8 @@ class TableReader {
       FailInput("it has no row of numbers; line {} is {}", lines_[0].number, Excerpt(lines_[0].text));
     }
     if (headings_ > 0) {
-      table_.notes.push_back(fmt::format("all above line {}, from {}, was taken for a title or a header",
-                                         lines_[headings_].number, Excerpt(lines_[0].text)));
+      table_.notes.push_back(Format("all above line {}, from {}, was taken for a title or a header",
+                                    lines_[headings_].number, Excerpt(lines_[0].text)));
     }
     if (has_row_names_) {
       table_.notes.emplace_back("its first column has no header, and was taken for the names of the rows");
@@ -256,14 +257,14 @@ class TableReader {
         if (may_be_groups && parts[i].starts_with('0')) {
           FailInput(
               "line {}: {} is ambiguous; write nothing between thousands, or semicolons between numbers",
-              line.number, Excerpt(fmt::format("{}{}{}", parts[i - 1], separator_, parts[i])));
+              line.number, Excerpt(Format("{}{}{}", parts[i - 1], separator_, parts[i])));
         }
         may_be_column = may_be_column && may_be_groups;
       }
     }
     if (may_be_column) {
-      table_.notes.push_back(fmt::format("{} was read as {} numbers, not as one with its thousands marked",
-                                         Excerpt(rows[0].text), table_.columns));
+      table_.notes.push_back(Format("{} was read as {} numbers, not as one with its thousands marked",
+                                    Excerpt(rows[0].text), table_.columns));
     }
   }
 
@@ -335,7 +336,7 @@ std::optional<NumberTable> AsOneColumn(const std::vector<Line>& lines) {
   }
   try {
     NumberTable table = TableReader(lines, ';').Read();
-    table.doubt = fmt::format("the comma in line {} is a decimal comma", lines.back().number);
+    table.doubt = Format("the comma in line {} is a decimal comma", lines.back().number);
     return table.columns == 1 && std::ranges::all_of(table.cells, is_number) ? std::optional(std::move(table))
                                                                              : std::nullopt;
   } catch (const Error&) {
@@ -344,7 +345,7 @@ std::optional<NumberTable> AsOneColumn(const std::vector<Line>& lines) {
 }
 
 NumberTable WithoutFirstRow(NumberTable table) {
-  table.doubt = fmt::format("line {} is a header that numbers the columns", table.lines[0]);
+  table.doubt = Format("line {} is a header that numbers the columns", table.lines[0]);
   table.cells.erase(table.cells.begin(), table.cells.begin() + static_cast<std::ptrdiff_t>(table.columns));
   table.lines.erase(table.lines.begin());
   return table;

@@ -5,8 +5,7 @@
 #include <bit>
 #include <map>
 
-#include <fmt/core.h>
-
+#include "text/format.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -71,7 +70,7 @@ std::string OffsetLabel(size_t offset, size_t step) {
   // Halves and quarters of a unit read better than thousands of the one below.
   const size_t unit = std::min<size_t>((std::bit_width(step) + 1) / 10, kUnits.size() - 1);
   const double size = static_cast<double>(offset) / static_cast<double>(size_t{1} << (10 * unit));
-  return offset == 0 ? "0" : fmt::format("{} {}", size, kUnits[unit]);
+  return offset == 0 ? "0" : Format("{} {}", size, kUnits[unit]);
 }
 
 /// 1, 2 or 5 times a power of ten.
@@ -141,7 +140,7 @@ class Drawing {
       AddLine("The plan ends where the rest of the run depends on data, at:", R"(font-weight="bold")");
       AddLine(Shortened(plan_.required.data_dependent_node));
     }
-    return fmt::format(kHead, kWidth, y_ + kMargin) + body_ + "</svg>\n";
+    return Format(kHead, kWidth, y_ + kMargin) + body_ + "</svg>\n";
   }
 
  private:
@@ -162,7 +161,7 @@ class Drawing {
   }
 
   void AddText(double x, double y, std::string_view text, std::string_view style = "") {
-    body_ += fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" {}>{}</text>\n", x, y, style, XmlText(text));
+    body_ += Format("<text x=\"{:.1f}\" y=\"{:.1f}\" {}>{}</text>\n", x, y, style, XmlText(text));
   }
 
   void AddLine(std::string_view text, std::string_view style = "") {
@@ -171,13 +170,13 @@ class Drawing {
   }
 
   void AddRule(const Box& box, std::string_view style) {
-    body_ += fmt::format("<path d=\"M{:.1f} {:.1f}l{:.1f} {:.1f}\" {}/>\n", box.x, box.y, box.width,
-                         box.height, style);
+    body_ +=
+        Format("<path d=\"M{:.1f} {:.1f}l{:.1f} {:.1f}\" {}/>\n", box.x, box.y, box.width, box.height, style);
   }
 
   void AddBox(const Box& box, std::string_view fill, std::string_view style = "") {
-    body_ += fmt::format(R"(<rect x="{:.2f}" y="{:.2f}" width="{:.2f}" height="{:.2f}" fill="{}" {}/>)",
-                         box.x, box.y, box.width, box.height, fill, style);
+    body_ += Format(R"(<rect x="{:.2f}" y="{:.2f}" width="{:.2f}" height="{:.2f}" fill="{}" {}/>)", box.x,
+                    box.y, box.width, box.height, fill, style);
   }
 
   /// Across the box or up it, if it fits either way.
@@ -186,7 +185,7 @@ class Drawing {
     constexpr double kMiddleToBaseline = 4;
     const double x = box.x + box.width / 2;
     const double y = box.y + box.height / 2;
-    const std::string style = fmt::format(R"(text-anchor="middle" font-size="11" fill="{}")", colour);
+    const std::string style = Format(R"(text-anchor="middle" font-size="11" fill="{}")", colour);
     if (box.width >= WidthOf(text) && box.height >= kHeight) {
       AddText(x, y + kMiddleToBaseline, text, style);
     } else if (box.height >= WidthOf(text) && box.width >= kHeight) {
@@ -224,9 +223,9 @@ class Drawing {
     const Box box{left, scale.Y(block.offset) - height, scale.X(block.last + 1) - left, height};
     const WorkloadInfo workload = WorkloadOf(block);
     const std::string size = ReadableBytes(block.bytes);
-    body_ += fmt::format("<g><title>{} {} (workload {})\n{} of {} at offset {}, steps {} to {}</title>",
-                         XmlText(workload.op), XmlText(workload.name), block.workload, size,
-                         block.is_scratch ? "scratch" : "tensor", block.offset, block.first, block.last);
+    body_ += Format("<g><title>{} {} (workload {})\n{} of {} at offset {}, steps {} to {}</title>",
+                    XmlText(workload.op), XmlText(workload.name), block.workload, size,
+                    block.is_scratch ? "scratch" : "tensor", block.offset, block.first, block.last);
     AddBox(box, ColourOf(block),
            std::min(box.width, box.height) >= kThinnestOutlined ? R"(stroke="#fff" stroke-width="0.6")" : "");
     if (block.is_scratch) {
@@ -240,8 +239,8 @@ class Drawing {
 
   void AddPanel(const BackendMemory& arena) {
     y_ += kLine / 2;
-    AddLine(fmt::format("{}: an arena of {}, with at most {} in use at once", arena.backend,
-                        ReadableBytes(arena.bytes), ReadableBytes(arena.peak_live_bytes)),
+    AddLine(Format("{}: an arena of {}, with at most {} in use at once", arena.backend,
+                   ReadableBytes(arena.bytes), ReadableBytes(arena.peak_live_bytes)),
             R"(font-size="13" font-weight="bold")");
     const Scale scale{.bottom = y_ + kLine + kPlotHeight, .steps = steps_, .bytes = arena.bytes};
     AddAxes(scale);

@@ -6,6 +6,7 @@
 
 #include "files/number_table.hpp"
 #include "tensors/elements.hpp"
+#include "text/format.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
 
@@ -59,7 +60,7 @@ std::optional<Shape> Fit(const NumberTable& table, const std::optional<Shape>& w
 }
 
 std::string SizeText(const NumberTable& table) {
-  return fmt::format("{} row(s) of {} number(s)", table.lines.size(), table.columns);
+  return Format("{} row(s) of {} number(s)", table.lines.size(), table.columns);
 }
 
 std::pair<NumberTable, Shape> ChooseReading(std::vector<NumberTable> tables,
@@ -168,8 +169,8 @@ Tensor DecodeTextTensor(std::string_view text, const std::optional<Shape>& wante
   auto [table, shape] = ChooseReading(ReadNumberTables(text, elements != TextElements::kIntegers), wanted);
   std::ranges::for_each(table.notes, notify);
   if (shape != OwnShape(table) || !table.doubt.empty()) {
-    notify(fmt::format("its {} were read as {}{}", SizeText(table), ToString(shape),
-                       table.doubt.empty() ? "" : ", which assumes that " + table.doubt));
+    notify(Format("its {} were read as {}{}", SizeText(table), ToString(shape),
+                  table.doubt.empty() ? "" : ", which assumes that " + table.doubt));
   }
   UseDecimalPoints(table, notify);
   const auto is_integer = [](const std::string& cell) { return ParseInteger(cell).has_value(); };

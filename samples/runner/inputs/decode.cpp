@@ -11,6 +11,7 @@
 #include "tensors/elements.hpp"
 #include "tensors/matrices.hpp"
 #include "tensors/quantization.hpp"
+#include "text/format.hpp"
 #include "text/lines.hpp"
 
 namespace plait::runner {
@@ -33,7 +34,7 @@ Tensor ToInputType(Tensor tensor, const TensorInfo& input, const Notify& notify)
               ToString(tensor.Type()));
   }
   Tensor converted = CastExactly(tensor.View(), type);
-  notify(fmt::format("converted from {} to {}", ToString(tensor.Type()), ToString(type)));
+  notify(Format("converted from {} to {}", ToString(tensor.Type()), ToString(type)));
   return converted;
 }
 

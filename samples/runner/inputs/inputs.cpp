@@ -12,6 +12,7 @@
 #include "tensors/elements.hpp"
 #include "tensors/matrices.hpp"
 #include "tensors/quantization.hpp"
+#include "text/format.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
 
@@ -30,7 +31,7 @@ void ReadFiles(std::vector<Slot>& slots, const NetworkInfo& network, const Pictu
     }
     const std::string bytes = Within(slot.Label(), [&] { return ReadFile(*slot.source); });
     const std::string where = slot.Label() + ", " + Printable(*slot.source);
-    const Notify notify_here = [&](const std::string& note) { notify(fmt::format("{}: {}", where, note)); };
+    const Notify notify_here = [&](const std::string& note) { notify(Format("{}: {}", where, note)); };
     slot.tensors =
         Within(where, [&] { return DecodeInput(bytes, slot, options, network.metadata, notify_here); });
     slot.shape = WholeShape(*slot.info, slot.tensors);
@@ -53,9 +54,8 @@ void CheckSize(const Slot& slot, const Limits& limits) {
   const Shape& shape = slot.shape.value();
   const size_t bytes = ByteSize(slot.info->type.element, slot.matrix ? Shape{shape[2]} : shape);
   if (bytes > limits.tensor_bytes) {
-    throw Error(ErrorCode::kOverLimit,
-                fmt::format("the shape {} takes {} bytes, and the limit tensor_bytes is {}", ToString(shape),
-                            bytes, limits.tensor_bytes));
+    throw Error(ErrorCode::kOverLimit, Format("the shape {} takes {} bytes, and the limit tensor_bytes is {}",
+                                              ToString(shape), bytes, limits.tensor_bytes));
   }
 }
 
@@ -69,9 +69,7 @@ Tensor Filled(const Slot& slot, T value) {
 }
 
 Tensor FilledWithReal(const Slot& slot, double real, const Notify& notify) {
-  const Notify notify_here = [&](const std::string& note) {
-    notify(fmt::format("{}: {}", slot.Label(), note));
-  };
+  const Notify notify_here = [&](const std::string& note) { notify(Format("{}: {}", slot.Label(), note)); };
   return Within(slot.Label(), [&] {
     return Quantize(std::vector(slot.shape->Elements(), real), *slot.shape, *slot.info, notify_here);
   });
@@ -126,7 +124,7 @@ std::vector<Tensor> MakeInputs(const NetworkInfo& network, const InputOptions& o
     }
   }
   if (!made_up.empty()) {
-    notify(fmt::format("using random data (seed {}) for {}; -i gives real data", options.seed, made_up));
+    notify(Format("using random data (seed {}) for {}; -i gives real data", options.seed, made_up));
   }
   return tensors;
 }
@@ -150,7 +148,7 @@ void NoteUnusedOptions(const PictureOptions& options, const Notify& notify) {
     }
   }
   if (!unused.empty()) {
-    notify(fmt::format("no input is a picture, so {} had no effect", unused));
+    notify(Format("no input is a picture, so {} had no effect", unused));
   }
 }
 

@@ -6,6 +6,7 @@
 #include "files/picture.hpp"
 #include "tensors/elements.hpp"
 #include "tensors/quantization.hpp"
+#include "text/format.hpp"
 #include "text/parse.hpp"
 #include "text/print.hpp"
 
@@ -150,13 +151,13 @@ Tensor PictureInput(std::string_view bytes, const TensorInfo& input, Shape shape
   for (size_t i = 0; i < values.size(); ++i) {
     values[i] = gives_reals ? one[i % one.size()] : std::round(one[i % one.size()]);
   }
-  notify(fmt::format("{}x{} pixels as {}, {}, channels {}; mean {} ({}), scale {} ({})", original.width,
-                     original.height, TypeAndShape(type, shape),
-                     channels == 1 ? "grey"
-                     : options.bgr ? "BGR"
-                                   : "RGB",
-                     channels_first ? "first" : "last", Printable(mean.text), mean.origin,
-                     Printable(scale.text), scale.origin));
+  notify(Format("{}x{} pixels as {}, {}, channels {}; mean {} ({}), scale {} ({})", original.width,
+                original.height, TypeAndShape(type, shape),
+                channels == 1 ? "grey"
+                : options.bgr ? "BGR"
+                              : "RGB",
+                channels_first ? "first" : "last", Printable(mean.text), mean.origin, Printable(scale.text),
+                scale.origin));
   return gives_reals && input.quantization ? Quantize(values, shape, input, notify)
                                            : CastExactly(TensorView::Of(input.name, shape, values), type);
 }

@@ -5,6 +5,7 @@
 #include "inputs/picture_input.hpp"
 #include "tensors/elements.hpp"
 #include "tensors/matrices.hpp"
+#include "text/format.hpp"
 #include "text/print.hpp"
 
 namespace plait::runner {
@@ -58,8 +59,8 @@ std::optional<int64_t> CompleteMatrixShapes(std::vector<Slot>& slots, const Noti
       slot.shape = CompleteShape(type, given, FindOrder(slots));
       order = FindOrder(slots);
       if (slot.shape != given) {
-        notify(fmt::format("{} is {}; using {} as its rows, columns and entries (--shape sets others)",
-                           slot.Label(), ToString(type), ToString(*slot.shape)));
+        notify(Format("{} is {}; using {} as its rows, columns and entries (--shape sets others)",
+                      slot.Label(), ToString(type), ToString(*slot.shape)));
       }
     }
   }
@@ -85,8 +86,8 @@ void CompleteShapes(std::vector<Slot>& slots, const Notify& notify) {
       (*declared)[0] = *order;
     }
     slot.shape = twin != nullptr ? *twin->shape : DefaultShape(*declared, slot.info->type.element);
-    notify(fmt::format("{} is {}; using {}{}", slot.Label(), ToString(slot.info->type), ToString(*slot.shape),
-                       twin != nullptr ? ", like " + Quoted(twin->info->name) : " (--shape sets another)"));
+    notify(Format("{} is {}; using {}{}", slot.Label(), ToString(slot.info->type), ToString(*slot.shape),
+                  twin != nullptr ? ", like " + Quoted(twin->info->name) : " (--shape sets another)"));
   }
 }
 

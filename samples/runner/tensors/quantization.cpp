@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tensors/elements.hpp"
+#include "text/format.hpp"
 
 namespace plait::runner {
 namespace {
@@ -45,8 +46,8 @@ std::pair<double, double> RangeOf(DataType type) {
 
 std::string QuantizationText(const Quantization& quantization) {
   return quantization.scales.size() == 1
-             ? fmt::format("scale {:g}, zero point {}", quantization.scales[0], quantization.zero_points[0])
-             : fmt::format("{} scales along axis {}", quantization.scales.size(), quantization.axis);
+             ? Format("scale {:g}, zero point {}", quantization.scales[0], quantization.zero_points[0])
+             : Format("{} scales along axis {}", quantization.scales.size(), quantization.axis);
 }
 
 Tensor Quantize(std::span<const double> reals, const Shape& shape, const TensorInfo& port,
@@ -67,8 +68,8 @@ Tensor Quantize(std::span<const double> reals, const Shape& shape, const TensorI
   }
   notify("quantised with " + QuantizationText(*port.quantization));
   if (outside > 0) {
-    notify(fmt::format("{} of {} values lie outside what the input can hold, and were clipped", outside,
-                       reals.size()));
+    notify(Format("{} of {} values lie outside what the input can hold, and were clipped", outside,
+                  reals.size()));
   }
   return Cast(TensorView::Of(port.name, shape, integers), port.type.element);
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include "text/format.hpp"
 
 namespace plait::runner {
 namespace {
@@ -24,7 +24,7 @@ std::string Excerpt(std::string_view text) {
 }
 
 std::string Counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  return Format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string ReadableBytes(size_t bytes) {
@@ -37,7 +37,7 @@ std::string ReadableBytes(size_t bytes) {
       unit = larger;
     }
   }
-  return fmt::format("{:.{}f} {}", size, unit == "B" ? 0 : size < 100 ? 2 : 1, unit);
+  return Format("{:.{}f} {}", size, unit == "B" ? 0 : size < 100 ? 2 : 1, unit);
 }
 
 std::string TypeAndShape(DataType type, const Shape& shape) {

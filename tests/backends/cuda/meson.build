@@ -51,6 +51,6 @@ test('the backend on the stand-in', cuda_backend_test, env: cuda_variables, kwar
 
 static_library('kernels_on_host', 'kernels_on_host.cpp',
   include_directories: stand_in_includes,
-  cpp_args: '-Wno-unknown-pragmas',
+  cpp_args: ['-Wno-unknown-pragmas', '-fno-exceptions'],  # As the stand-in compiles them.
   override_options: test_options,
 )
