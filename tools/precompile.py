@@ -6,7 +6,8 @@
 ccache calls this as its prefix, on a miss. Meson's own precompiled headers do not serve: Clang's name the
 folder that they were made in, so ccache would hand them to a clone in which they are of no use.
 
-It hides a missing #include, so the main build goes without it.
+It hides a missing #include. So in a build without a sanitizer it serves the tests alone, and what users
+build is compiled as they would.
 """
 
 import fcntl
@@ -64,7 +65,9 @@ def precompiled(compiler: str, flags: list[str], source: Path, build: Path) -> l
 def main() -> None:
     compiler, *arguments = sys.argv[1:]
     source = arguments[-1]
-    extra = precompiled(compiler, flags_of(arguments, source), Path(source), Path.cwd())
+    flags = flags_of(arguments, source)
+    is_wanted = source.startswith("../tests/") or any(flag.startswith("-fsanitize=") for flag in flags)
+    extra = precompiled(compiler, flags, Path(source), Path.cwd()) if is_wanted else []
     status = subprocess.run([compiler, *extra, *arguments], check=False).returncode
     if status == 0 and extra and "-MF" in arguments:
         # ccache keeps this list, for builds that never make the header.

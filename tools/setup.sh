@@ -118,7 +118,7 @@ configure_sanitized() {
   export UBSAN_OPTIONS=${UBSAN_OPTIONS:-halt_on_error=1:print_stacktrace=1}
 }
 
-# build_sanitized FOLDER TARGET...: ninja, with the standard library precompiled.
-build_sanitized() {
+# build_quickly FOLDER TARGET...: ninja, with the standard library precompiled.
+build_quickly() {
   PATH=$PWD/tools:$PATH CCACHE_PREFIX=precompile.py ninja -C "$@"
 }

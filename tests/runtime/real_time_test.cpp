@@ -34,12 +34,12 @@ Function* Original(const char* name) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier): glibc's own names for its allocator
+// NOLINTBEGIN(*-reserved-*identifier): glibc's own names for its allocator
 extern "C" void* __libc_malloc(size_t);
 extern "C" void* __libc_calloc(size_t, size_t);
 extern "C" void* __libc_realloc(void*, size_t);
 extern "C" void* __libc_memalign(size_t, size_t);
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-*identifier)
 
 extern "C" void* malloc(size_t size) noexcept {
   ++allocations;

@@ -4,7 +4,7 @@
 #include "tests/backends/cuda/stand_in/half.hpp"
 #include "tests/backends/cuda/stand_in/kernel_interface.hpp"
 
-// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses, readability-identifier-naming)
+// NOLINTBEGIN(*-reserved-*identifier, bugprone-macro-parentheses, readability-identifier-naming)
 #define __global__
 #define __device__
 #define __host__
@@ -136,4 +136,4 @@ template <typename T> requires(T(0.5) != 0) T max(T x, T y) { return fmax(x, y);
 }  // namespace plait::stand_in::maths
 using namespace plait::stand_in::maths;
 // clang-format on
-// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses, readability-identifier-naming)
+// NOLINTEND(*-reserved-*identifier, bugprone-macro-parentheses, readability-identifier-naming)

@@ -148,7 +148,7 @@ TEST_CASE("the tools print nothing") {
 }  // namespace plait::test
 
 // nvJitLink 13.0 loses memory of a job that fails, even though the job is destroyed.
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): LeakSanitizer's names
+// NOLINTBEGIN(*-reserved-*identifier, readability-identifier-naming): LeakSanitizer's names
 extern "C" const char* __lsan_default_suppressions() {
   return "leak:libnvJitLink.so\n";
 }
@@ -156,4 +156,4 @@ extern "C" const char* __lsan_default_suppressions() {
 extern "C" const char* __lsan_default_options() {
   return "print_suppressions=0";
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(*-reserved-*identifier, readability-identifier-naming)
