@@ -213,10 +213,10 @@ void Measure(const Kernels& kernels, bool has_bytes) {
       }
     }
   }
-  std::printf("{%d, %s", static_cast<int>(kernels.vector_width), has_bytes ? "true" : "false");
+  std::printf("%s of %s", has_bytes ? "bytes" : "floats", kernels.isa);
   PrintPrices(Fit(kernels, dense));
   PrintPrices(Fit(kernels, pruned));
-  std::printf("},\n");
+  std::printf("\n");
   PrintErrors(kernels, dense, pruned);
 }
 

@@ -28,46 +28,38 @@ enum PrunedTerm {
   kRowElements
 };
 
+enum Arithmetic { kFloats, kBytes, kVnni };
+
 struct Prices {
   int64_t vector_width;
-  bool has_bytes;
+  Arithmetic arithmetic;
   CostTerms dense;
   CostTerms pruned;
 };
 
-// What bench/fit_prices prints: for 16 lanes on an Intel Xeon (Skylake), and otherwise on an AMD EPYC (Zen
-// 3). For one row with 16 lanes, the prices are twice those with 8, since that kernel is no wider there.
+// What bench/fit_prices prints on an AMD EPYC: for 16 lanes and for VNNI on a Zen 5, and otherwise on a Zen 3.
 constexpr Prices kPrices[] = {
-    {16,
-     false,
-     {477, 0.585, 2.74, 0, 3.51, 14.9},
-     {385, 1.47, 1.58, 0, 9.57, 7.17, 3.56, 0.993, 470, 1.9, 4.7, 1.7}},
-    {16,
-     true,
-     {790, 0.781, 0.877, 3.62, 22.7, 5.64},
-     {727, 2.63, 1.53, 3.53, 14.9, 15.8, 11.2, 0, 850, 1.6, 7.8, 3.4}},
+    {16, kFloats, {396, 0.596, 1.84, 0.781, 4.32, 11.2}, {427, 1.15, 1.41, 0, 5.45, 5.2, 4.2, 0.542, 395, 1.57, 4.12, 1.67}},
+    {16, kBytes, {611, 0.513, 0.351, 5.2, 5.99, 5.28}, {995, 2.07, 1.16, 2.31, 10.9, 11.7, 10.8, 0.951, 721, 1.33, 8.91, 2.45}},
+    {16, kVnni, {562, 0.152, 0.424, 2.18, 4.96, 3.51}, {664, 2.1, 0.163, 2.8, 7.3, 10.6, 13.6, 0.092, 710, 1.38, 7.95, 1.97}},
+    {8, kVnni, {320, 0.106, 0.144, 0, 3.09, 0.814}, {481, 1.14, 0, 1.62, 0, 5.49, 9.36, 0.0479, 374, 0.685, 3.92, 1.11}},
     {8,
-     false,
+     kFloats,
      {222, 0.299, 0.871, 2.11, 0.745, 3.27},
      {227, 0.743, 0.43, 4.44, 0.115, 2.81, 1.84, 0.212, 235, 0.953, 2.37, 0.841}},
     {8,
-     true,
+     kBytes,
      {399, 0.301, 0.209, 0.191, 10, 1.03},
      {598, 1.37, 0.251, 4.79, 2.2, 4.35, 5.12, 0.00892, 425, 0.799, 3.88, 1.7}},
     {4,
-     false,
+     kFloats,
      {69, 0.239, 0, 0.0211, 0.752, 0.285},
      {65.4, 0.279, 0.126, 1.03, 0, 1.12, 0.73, 0.032, 67.5, 0.281, 0.725, 0.255}},
     {4,
-     true,
+     kBytes,
      {139, 0.0841, 0.124, 0, 2.73, 0.0344},
      {206, 0.357, 0.0717, 3.73, 0, 3.22, 1.47, 0.0112, 127, 0.234, 1.38, 0.309}},
 };
-
-// Neither processor has VNNI. These are the shares of the vector instructions of each inner loop that it
-// leaves, on the port that limits the loop.
-constexpr double kDenseShareWithVnni = 0.25;
-constexpr double kPrunedShareWithVnni = 0.6;
 
 /// About how much of the weights comes from memory in each run. Caches hold between 1 and 32 MiB, and to
 /// assume a large one favours the dense kernel.
@@ -127,16 +119,11 @@ CostTerms CountPruned(const Kernels& kernels, const ProductWork& work, double de
   return terms;
 }
 
-Prices PricesOf(const Kernels& kernels, bool has_bytes) {
-  Prices prices = *std::ranges::find_if(kPrices, [&](const Prices& known) {
-    return known.vector_width == kernels.vector_width && known.has_bytes == has_bytes;
+const Prices& PricesOf(const Kernels& kernels, bool has_bytes) {
+  const Arithmetic arithmetic = !has_bytes ? kFloats : std::string_view(kernels.isa).ends_with("vnni") ? kVnni : kBytes;
+  return *std::ranges::find_if(kPrices, [&](const Prices& known) {
+    return known.vector_width == kernels.vector_width && known.arithmetic == arithmetic;
   });
-  if (has_bytes && std::string_view(kernels.isa).ends_with("vnni")) {
-    prices.dense[kMultiplyAdds] *= kDenseShareWithVnni;
-    prices.dense[kWeightLoads] *= kDenseShareWithVnni;
-    prices.pruned[kKeptByVectors] *= kPrunedShareWithVnni;
-  }
-  return prices;
 }
 
 }  // namespace
@@ -147,7 +134,7 @@ CostTerms CountWork(const Kernels& kernels, const ProductWork& work) {
 
 double CostOf(const Kernels& kernels, const ProductWork& work) {
   const CostTerms terms = CountWork(kernels, work);
-  const Prices prices = PricesOf(kernels, work.has_bytes);
+  const Prices& prices = PricesOf(kernels, work.has_bytes);
   return std::inner_product(terms.begin(), terms.end(), (work.density ? prices.pruned : prices.dense).begin(),
                             0.0);
 }
