@@ -37,12 +37,25 @@ struct Prices {
   CostTerms pruned;
 };
 
-// What bench/fit_prices prints on an AMD EPYC: for 16 lanes and for VNNI on a Zen 5, and otherwise on a Zen 3.
+// What bench/fit_prices prints on an AMD EPYC: for 16 lanes and for VNNI on a Zen 5, and otherwise on a
+// Zen 3.
 constexpr Prices kPrices[] = {
-    {16, kFloats, {396, 0.596, 1.84, 0.781, 4.32, 11.2}, {427, 1.15, 1.41, 0, 5.45, 5.2, 4.2, 0.542, 395, 1.57, 4.12, 1.67}},
-    {16, kBytes, {611, 0.513, 0.351, 5.2, 5.99, 5.28}, {995, 2.07, 1.16, 2.31, 10.9, 11.7, 10.8, 0.951, 721, 1.33, 8.91, 2.45}},
-    {16, kVnni, {562, 0.152, 0.424, 2.18, 4.96, 3.51}, {664, 2.1, 0.163, 2.8, 7.3, 10.6, 13.6, 0.092, 710, 1.38, 7.95, 1.97}},
-    {8, kVnni, {320, 0.106, 0.144, 0, 3.09, 0.814}, {481, 1.14, 0, 1.62, 0, 5.49, 9.36, 0.0479, 374, 0.685, 3.92, 1.11}},
+    {16,
+     kFloats,
+     {396, 0.596, 1.84, 0.781, 4.32, 11.2},
+     {427, 1.15, 1.41, 0, 5.45, 5.2, 4.2, 0.542, 395, 1.57, 4.12, 1.67}},
+    {16,
+     kBytes,
+     {611, 0.513, 0.351, 5.2, 5.99, 5.28},
+     {995, 2.07, 1.16, 2.31, 10.9, 11.7, 10.8, 0.951, 721, 1.33, 8.91, 2.45}},
+    {16,
+     kVnni,
+     {562, 0.152, 0.424, 2.18, 4.96, 3.51},
+     {664, 2.1, 0.163, 2.8, 7.3, 10.6, 13.6, 0.092, 710, 1.38, 7.95, 1.97}},
+    {8,
+     kVnni,
+     {320, 0.106, 0.144, 0, 3.09, 0.814},
+     {481, 1.14, 0, 1.62, 0, 5.49, 9.36, 0.0479, 374, 0.685, 3.92, 1.11}},
     {8,
      kFloats,
      {222, 0.299, 0.871, 2.11, 0.745, 3.27},
@@ -120,7 +133,9 @@ CostTerms CountPruned(const Kernels& kernels, const ProductWork& work, double de
 }
 
 const Prices& PricesOf(const Kernels& kernels, bool has_bytes) {
-  const Arithmetic arithmetic = !has_bytes ? kFloats : std::string_view(kernels.isa).ends_with("vnni") ? kVnni : kBytes;
+  const Arithmetic arithmetic = !has_bytes                                        ? kFloats
+                                : std::string_view(kernels.isa).ends_with("vnni") ? kVnni
+                                                                                  : kBytes;
   return *std::ranges::find_if(kPrices, [&](const Prices& known) {
     return known.vector_width == kernels.vector_width && known.arithmetic == arithmetic;
   });

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <random>
 
+#include "backends/cpu/backend.hpp"
+#include "backends/cpu/kernels/table.hpp"
 #include "passes/check_passes.hpp"
 
 namespace plait::test {
@@ -133,10 +135,8 @@ TEST_CASE("the choice follows the density and the option, and is reported") {
   };
   CHECK(workload(0.05, {}) == "pruned");
   CHECK(workload(0.55, {}, 1) == "matmul");
-#if defined(__x86_64__)
-  // With four lanes, the pruned kernel is expected to win here.
-  CHECK(workload(0.55, {}) == "matmul");
-#endif
+  // Only with four lanes does the pruned kernel win here.
+  CHECK(workload(0.55, {}) == (cpu::ChooseKernels({}).vector_width > 4 ? "matmul" : "pruned"));
   CHECK(workload(1, {}) == "matmul");
   CHECK(workload(0.05, kNever) == "matmul");
   CHECK(workload(0.05, {.disabled_passes = {"pruned"}}) == "matmul");

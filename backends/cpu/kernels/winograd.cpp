@@ -204,28 +204,35 @@ struct Weights {
   int64_t next;  ///< How far on the slice after it lies.
 };
 
-/// Makes one line of the points, whose products follow while they are in the L1 cache. Each line fetches its
-/// share of the next slice.
+/// Transforms one vector of a window along its height. With `fetches`, the line also asks for its share of
+/// the next slice.
+template <int Height, int Width, int Line>
+PLAIT_INLINE void ReadWeights(const Weights& weights, const float* from, bool fetches,
+                              Vector (&line)[Width]) {
+  PLAIT_UNROLL
+  for (int j = 0; j < Width; ++j) {
+    Vector column[Height];
+    PLAIT_UNROLL
+    for (int i = 0; i < Height; ++i) {
+      const float* tap = from + (i * Width + j) * weights.tap_stride;
+      column[i] = Load(tap);
+      if ((i * Width + j) % kPointsOf<Height> == Line && fetches) {
+        Prefetch<Cache::kL2>(reinterpret_cast<uintptr_t>(tap) + weights.next * sizeof(float));
+      }
+    }
+    line[j] = Evaluate(Line, column);
+  }
+}
+
+/// Makes one line of the points, whose products follow while they are in the L1 cache.
 template <int Height, int Width, int Line, int Vectors>
 PLAIT_KERNEL void TransformWeights(Weights weights, float* to, int64_t stride) {
   for (int64_t channel = 0; channel < weights.channels; ++channel) {
     PLAIT_UNROLL
     for (int v = 0; v < Vectors; ++v, to += kWidth) {
-      const float* from = weights.data + channel * weights.channel_stride + v * kWidth;
       Vector line[Width];
-      PLAIT_UNROLL
-      for (int j = 0; j < Width; ++j) {
-        Vector column[Height];
-        PLAIT_UNROLL
-        for (int i = 0; i < Height; ++i) {
-          const float* tap = from + (i * Width + j) * weights.tap_stride;
-          column[i] = Load(tap);
-          if ((i * Width + j) % kPointsOf<Height> == Line && v * sizeof(Vector) % kCacheLine == 0) {
-            Prefetch<Cache::kL2>(reinterpret_cast<uintptr_t>(tap) + weights.next * sizeof(float));
-          }
-        }
-        line[j] = Evaluate(Line, column);
-      }
+      ReadWeights<Height, Width, Line>(weights, weights.data + channel * weights.channel_stride + v * kWidth,
+                                       v * sizeof(Vector) % kCacheLine == 0, line);
       PLAIT_UNROLL
       for (int point = 0; point < kIn; ++point) {
         Store(to + point * stride, Evaluate(point, line));
@@ -300,6 +307,55 @@ PLAIT_KERNEL void MultiplyLine(const WinogradBlock& block, PointProduct product)
   }
 }
 
+constexpr int kFewTiles = 4;
+
+/// As on a map of 7 x 7. Storing the transformed weights would then take longer than their products, but the
+/// sums of a whole line of points fit the registers, if there are 32.
+PLAIT_INLINE bool HasFewTiles(const WinogradBlock& block) {
+  return kIn * kFewTiles <= kTileRows * kTileVectors && block.tiles == kFewTiles &&
+         block.slice == kMaxWinogradSlice;
+}
+
+/// TransformWeights() and MultiplyLine() in one, for a window of 3 x 3 and one vector of output channels.
+template <int Line>
+PLAIT_KERNEL void MultiplyFewTiles(const WinogradBlock& block, Weights weights, PointProduct product) {
+  const int64_t input_stride = block.input_stride;
+  const int64_t sum_stride = block.sum_stride;
+  Vector sums[kIn][kFewTiles];
+  FillTile(sums, 0);
+  for (int64_t channel = 0; channel < weights.channels; ++channel) {
+    Vector line[3];
+    ReadWeights<3, 3, Line>(weights, weights.data + channel * weights.channel_stride, true, line);
+    const float* inputs = product.inputs + channel;
+    PLAIT_UNROLL
+    for (int point = 0; point < kIn; ++point, inputs += input_stride) {
+      // Or GCC keeps an address for each point, on the stack.
+      asm("" : "+r"(inputs));
+      const Vector weight = Evaluate(point, line);
+      PLAIT_UNROLL
+      for (int tile = 0; tile < kFewTiles; ++tile) {
+        sums[point][tile] = MulAdd(Splat(inputs[tile * kMaxWinogradSlice]), weight, sums[point][tile]);
+      }
+    }
+  }
+  UpdateTile(sums, AllLanes{}, [=](Vector sum, int point, int c, auto) {
+    float* to = product.sums + point * sum_stride + c * kWinogradVectors;
+    Store(to, product.is_first ? sum : sum + Load(to));
+    return sum;
+  });
+}
+
+template <int Line = 0>
+PLAIT_INLINE void SumSliceOfFewTiles(const WinogradBlock& block, const Weights& weights,
+                                     PointProduct product) {
+  MultiplyFewTiles<Line>(block, weights, product);
+  if constexpr (Line + 1 < kIn) {
+    product.inputs += block.input_stride * kIn;
+    product.sums += block.sum_stride * kIn;
+    SumSliceOfFewTiles<Line + 1>(block, weights, product);
+  }
+}
+
 /// The points of one slice, from line `Line` on.
 template <int Height, int Width, int Vectors, int Line = 0>
 PLAIT_INLINE void SumSlice(const WinogradBlock& block, const Weights& weights, const float* inputs,
@@ -320,7 +376,16 @@ void SumGroup(const WinogradBlock& block, Weights weights, int64_t next_group) {
     weights.channels = Least(block.slice, block.channels - first);
     const int64_t size = weights.channels * weights.channel_stride;
     weights.next = first + block.slice < block.channels ? size : next_group - first * weights.channel_stride;
-    SumSlice<Height, Width, Vectors>(block, weights, inputs, first == 0);
+    if (Height == 3 && HasFewTiles(block)) {
+      for (int v = 0; v < Vectors; ++v) {
+        Weights some = weights;
+        some.data += v * kWidth;
+        SumSliceOfFewTiles(block, some,
+                           {.inputs = inputs, .sums = block.sums + v * kWidth, .is_first = first == 0});
+      }
+    } else {
+      SumSlice<Height, Width, Vectors>(block, weights, inputs, first == 0);
+    }
     weights.data += size;
     inputs += kPointsOf<Height> * block.input_stride * kIn;
   }

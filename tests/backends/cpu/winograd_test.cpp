@@ -52,6 +52,12 @@ TEST_CASE("Winograd's method covers every remainder of channels, and several blo
   Check(ConvOf({3, 20, 16, 24}, {32, 3, 3, 24}));
 }
 
+TEST_CASE("four tiles, which have a kernel of their own, may be cut short or span images") {
+  Check(ConvOf({1, 7, 7, 96}, {80, 3, 3, 96}));
+  Check(ConvOf({4, 4, 4, 64}, {48, 3, 3, 64}));
+  Check(ConvOf({1, 4, 15, 64}, {48, 3, 3, 64}));
+}
+
 TEST_CASE("Winograd's method takes windows of five, and lines") {
   Check(ConvOf({1, 9, 8, 48}, {48, 5, 5, 48}));
   Check(ConvOf({2, 63, 64}, {64, 3, 64}));
