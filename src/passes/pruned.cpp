@@ -24,9 +24,10 @@ constexpr double kGreatestDensity = 0.6;
 constexpr int64_t kManyRows = 256;
 /// and those at which it is at its worst, since they are few or just overflow a vector.
 constexpr int64_t kAwkwardRows[] = {1, 2, 4, 9, 17, 33, 65};
-/// On those a smaller gain is enough, since a second form of the weights would cost memory.
-constexpr double kLargestAwkwardShare = 0.8;
-/// With no more than this density a layer is pruned for its size as well, and keeps no second form,
+/// A smaller gain is enough where it saves memory: a second form of the weights, or most of a lean layer.
+constexpr double kLargestShareToSaveMemory = 0.8;
+/// With no more than this density a layer is *lean*: it is pruned for its size as well, and keeps no second
+/// form,
 constexpr double kLeanDensity = 0.11;
 /// unless all the network's weights are so few that this costs little.
 constexpr size_t kFewWeightBytes = size_t{1} << 20;
@@ -213,11 +214,14 @@ class Pruner {
     if (context_.sparse_weights == SparseWeights::kAlways) {
       return true;
     }
-    if (IsBatchOnRight(node, layer) || ShareOfTime(node, layer, kManyRows) > kLargestPrunedShare) {
+    const bool is_lean = layer.weights.Density() <= kLeanDensity && weight_bytes_ >= kFewWeightBytes;
+    if (IsBatchOnRight(node, layer) ||
+        ShareOfTime(node, layer, kManyRows) > (is_lean ? kLargestShareToSaveMemory : kLargestPrunedShare)) {
       return false;
     }
-    const auto gains = [&](int64_t size) { return ShareOfTime(node, layer, size) <= kLargestAwkwardShare; };
-    const bool is_lean = layer.weights.Density() <= kLeanDensity && weight_bytes_ >= kFewWeightBytes;
+    const auto gains = [&](int64_t size) {
+      return ShareOfTime(node, layer, size) <= kLargestShareToSaveMemory;
+    };
     if (TypeOf(node.outputs[0]).StaticShape() || is_lean || std::ranges::all_of(kAwkwardRows, gains)) {
       return true;
     }

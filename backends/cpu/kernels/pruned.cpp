@@ -110,40 +110,47 @@ void MultiplyTile(const PrunedTile& tile, const PrunedStrip& strip) {
 
 /// The columns of a group lie along the lanes. Each sum has the terms, and so the bits, that it has in a
 /// tile.
-struct FloatRow {
+class FloatRow {
+ public:
   using Layout = PrunedFloats;
   using Packed = float;
-  using Four = VectorOf<float, Layout::kColumns>;
 
-  PLAIT_INLINE static Four Gather(const float* from, const uint8_t* at) {
-    return Four{from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
-  }
-  PLAIT_INLINE static Four Load(const float* sums, const Layout::Group& group) {
-    return Gather(sums, group.columns);
-  }
+  PLAIT_INLINE explicit FloatRow(const float* block) : block_(block) {}
 
-  PLAIT_INLINE static Four Add(Four sums, const Layout::Step& step, const float* block) {
-    const Four weights = LoadAs<Four>(step.weights);
-#if PLAIT_VECTOR_WIDTH > 4 && defined(__FMA__)
-    return _mm_fmadd_ps(weights, Gather(block, step.depths), sums);
-#elif PLAIT_VECTOR_WIDTH > 4
-    return weights * Gather(block, step.depths) + sums;
-#else
-    return MulAdd(weights, Gather(block, step.depths), sums);
-#endif
-  }
-
-  PLAIT_INLINE static void Store(float* sums, const Layout::Group& group, Four partial) {
+  PLAIT_INLINE void AddGroup(const Layout::Group& group, const Layout::Step* step, float* sums) const {
+    Four partial = Gather(sums, group.columns);
+    for (const auto* end = step + group.steps; step != end; ++step) {
+      partial = Add(partial, LoadAs<Four>(step->weights), Gather(block_, step->depths));
+    }
     PLAIT_UNROLL
     for (int c = 0; c < Layout::kColumns; ++c) {
       sums[group.columns[c]] = partial[c];
     }
   }
+
+ private:
+  using Four = VectorOf<float, Layout::kColumns>;
+
+  PLAIT_INLINE static Four Gather(const float* from, const uint8_t* at) {
+    return Four{from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
+  }
+
+  PLAIT_INLINE static Four Add(Four sums, Four weights, Four x) {
+#if PLAIT_VECTOR_WIDTH > 4 && defined(__FMA__)
+    return _mm_fmadd_ps(weights, x, sums);
+#elif PLAIT_VECTOR_WIDTH > 4
+    return weights * x + sums;
+#else
+    return MulAdd(weights, x, sums);
+#endif
+  }
+
+  const float* block_;
 };
 
 void PackRow(IntegerType /*type*/, const AnyMatrix& x, const PrunedTile& tile) {
   PackRowBlocks<float>(static_cast<const float*>(x.data), x.column_stride, tile,
-                       [](float value) { return value; });
+                       [](auto value) { return value; });
 }
 
 void MultiplyRow(const PrunedTile& tile, const PrunedStrip& strip) {

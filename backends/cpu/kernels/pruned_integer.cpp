@@ -129,51 +129,119 @@ void MultiplyTile(const PrunedTile& tile, const PrunedStrip& strip) {
   (strip.is_transposed ? StoreColumns : StoreRows)(strip, tile.rows, vectors);
 }
 
-/// The eight terms of a step lie along the lanes, and give two partial sums for each of its columns.
-struct ByteRow {
-  using Layout = PrunedBytes;
+/// The eight terms of a step lie along 128 bits, and give two partial sums for each of its columns.
+using StepSums = VectorOf<uint32_t, 4>;
+
+#if PLAIT_AVX512
+/// Holds a block of the row in registers, where four steps at once look their depths up.
+class RowBlock {
+ public:
+  using Packed = uint8_t;
+
+  /// It reads beyond a short block, but a tile's scratch is larger.
+  PLAIT_INLINE explicit RowBlock(const Packed* block) {
+    PLAIT_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      x_[v] = _mm512_loadu_si512(block + v * kVectorBytes);
+    }
+  }
+
+  PLAIT_INLINE StepSums Sum(const PrunedBytes::Step* steps, int64_t count) const {
+    constexpr int kSteps = kVectorBytes / sizeof(*steps);
+    BitVector sums{};
+    for (; count > 0; count -= kSteps, steps += kSteps) {
+      const __m512i some = _mm512_maskz_loadu_epi64(UINT8_MAX >> 2 * Greatest(kSteps - count, 0), steps);
+      const __m512i weights = _mm512_srai_epi16(_mm512_unpackhi_epi8(some, some), 8);
+      sums = AddPairProducts(sums, reinterpret_cast<BitVector>(LookUp(_mm512_unpacklo_epi8(some, some))),
+                             reinterpret_cast<BitVector>(weights));
+    }
+    const auto halves = __builtin_shufflevector(sums, sums, 0, 1, 2, 3, 4, 5, 6, 7) +
+                        __builtin_shufflevector(sums, sums, 8, 9, 10, 11, 12, 13, 14, 15);
+    return __builtin_shufflevector(halves, halves, 0, 1, 2, 3) +
+           __builtin_shufflevector(halves, halves, 4, 5, 6, 7);
+  }
+
+ private:
+  static constexpr int kVectors = (UINT8_MAX + 1) / kVectorBytes;
+
+  /// Both bytes of each lane are its depth. Its highest bit picks two vectors, the next six a pair of bytes
+  /// in them, and the lowest one of those. To permute bytes would need VBMI.
+  PLAIT_INLINE __m512i LookUp(__m512i depths) const {
+    const __m512i places = _mm512_srli_epi16(depths, 1);
+    const __m512i pairs =
+        _mm512_mask_blend_epi16(_mm512_movepi16_mask(depths), _mm512_permutex2var_epi16(x_[0], places, x_[1]),
+                                _mm512_permutex2var_epi16(x_[2], places, x_[3]));
+    const __mmask32 is_odd = _mm512_test_epi16_mask(depths, _mm512_set1_epi16(1));
+    return _mm512_mask_srli_epi16(pairs & _mm512_set1_epi16(UINT8_MAX), is_odd, pairs, 8);
+  }
+
+  __m512i x_[kVectors];
+};
+#else
+class RowBlock {
+ public:
   using Packed = int16_t;
-  using Four = VectorOf<uint32_t, 4>;
+
+  PLAIT_INLINE explicit RowBlock(const Packed* block) : block_(block) {}
+
+  PLAIT_INLINE StepSums Sum(const PrunedBytes::Step* step, int64_t count) const {
+    StepSums sums{};
+    for (const auto* end = step + count; step != end; ++step) {
+      Eight x{};
+      PLAIT_UNROLL
+      for (int term = 0; term < 8; ++term) {
+        x[term] = block_[step->depths[term]];
+      }
+      sums += Multiply(x, step->weights);
+    }
+    return sums;
+  }
+
+ private:
   using Eight = VectorOf<int16_t, 8>;
 
-  PLAIT_INLINE static Four Load(const uint32_t* /*sums*/, const Layout::Group& /*group*/) { return Four{}; }
-
-  PLAIT_INLINE static Four Add(Four sums, const Layout::Step& step, const int16_t* block) {
-    Eight x{};
-    PLAIT_UNROLL
-    for (int term = 0; term < 8; ++term) {
-      x[term] = block[step.depths[term]];
-    }
+  PLAIT_INLINE static StepSums Multiply(Eight x, const int8_t* weights) {
 #if defined(__AVX2__)
-    const __m128i weights = _mm_cvtepi8_epi16(_mm_cvtsi64_si128(LoadAs<int64_t>(step.weights)));
-    return sums + reinterpret_cast<Four>(_mm_madd_epi16(reinterpret_cast<__m128i>(x), weights));
+    const __m128i wide = _mm_cvtepi8_epi16(_mm_cvtsi64_si128(LoadAs<int64_t>(weights)));
+    return reinterpret_cast<StepSums>(_mm_madd_epi16(reinterpret_cast<__m128i>(x), wide));
 #else
     // A product of bytes fits 16 bits.
     const auto products = reinterpret_cast<VectorOf<int32_t, 4> >(
-        x * __builtin_convertvector(LoadAs<VectorOf<int8_t, 8> >(step.weights), Eight));
-    return sums + reinterpret_cast<Four>((products >> 16) + (products << 16 >> 16));
+        x * __builtin_convertvector(LoadAs<VectorOf<int8_t, 8> >(weights), Eight));
+    return reinterpret_cast<StepSums>((products >> 16) + (products << 16 >> 16));
 #endif
   }
 
-  PLAIT_INLINE static void Store(uint32_t* sums, const Layout::Group& group, Four partial) {
-    sums[group.columns[0]] += partial[0] + partial[1];
-    sums[group.columns[1]] += partial[2] + partial[3];
+  const Packed* block_;
+};
+#endif
+
+struct ByteRow : RowBlock {
+  using Layout = PrunedBytes;
+  using RowBlock::RowBlock;
+
+  PLAIT_INLINE void AddGroup(const Layout::Group& group, const Layout::Step* steps, uint32_t* sums) const {
+    const StepSums partial = Sum(steps, group.steps);
+    const StepSums pairs = partial + __builtin_shufflevector(partial, partial, 1, 0, 3, 2);
+    sums[group.columns[0]] += pairs[0];
+    sums[group.columns[1]] += pairs[2];
   }
 };
 
 void PackRow(IntegerType type, const AnyMatrix& x, const PrunedTile& tile) {
-  const int sign_bit = type == IntegerType::kInt8 ? kUnsignedShift : 0;
-  PackRowBlocks<int16_t>(static_cast<const uint8_t*>(x.data), x.column_stride, tile,
-                         [=](uint8_t value) { return static_cast<int16_t>(value ^ sign_bit); });
+  const ByteRow::Packed sign_bit = type == IntegerType::kInt8 ? kUnsignedShift : 0;
+  PackRowBlocks<ByteRow::Packed>(static_cast<const uint8_t*>(x.data), x.column_stride, tile,
+                                 [=](auto value) { return value ^ sign_bit; });
 }
 
 void MultiplyRow(const PrunedTile& tile, const PrunedStrip& strip) {
   auto* sums = reinterpret_cast<uint32_t*>(strip.sums);
   const auto zero_point = static_cast<uint32_t>(strip.zero_points[0]);
-  const int64_t columns = Padded(strip.columns, PrunedBytes::kColumns);
-  for (int64_t column = 0; column < columns; ++column) {
-    sums[column] = zero_point * -static_cast<uint32_t>(strip.column_sums[column]);
-  }
+  ForEachVector(Padded(strip.columns, PrunedBytes::kColumns), [&](int64_t column, auto lanes) {
+    const auto column_sums = reinterpret_cast<BitVector>(ReadIntegers(strip.column_sums + column, lanes));
+    const BitVector start = column_sums * -zero_point;
+    __builtin_memcpy(sums + column, &start, sizeof(start));
+  });
   SumRow<ByteRow>(tile, strip, sums);
   ForEachVector(strip.columns, [&](int64_t column, auto lanes) {
     const BitVector sum = BitsOf(lanes.Read(strip.sums + column));

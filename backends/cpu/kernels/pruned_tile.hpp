@@ -79,37 +79,41 @@ PLAIT_KERNEL void SumStrip(const PrunedTile& tile, const PrunedStrip& strip) {
   }
 }
 
-/// Copies one row of x as `convert` gives it, and ends each block with a zero.
+/// Copies one row of x as `convert` gives its elements or vectors of them, and ends each block with a zero.
 template <class To, class From, class Convert>
 PLAIT_INLINE void PackRowBlocks(const From* x, int64_t stride, const PrunedTile& tile,
                                 const Convert& convert) {
   auto* block = static_cast<To*>(tile.packed);
   for (int64_t first = 0; first < tile.depth; first += tile.block_depth, block += tile.block_depth + 1) {
     const int64_t depths = Least(tile.block_depth, tile.depth - first);
-    for (int64_t k = 0; k < depths; ++k) {
-      block[k] = convert(x[(first + k) * stride]);
+    int64_t k = 0;
+    for (; stride == 1 && k + kWidth <= depths; k += kWidth) {
+      const VectorOf<To> some =
+          convert(__builtin_convertvector(LoadAs<VectorOf<From>>(x + first + k), VectorOf<To>));
+      __builtin_memcpy(block + k, &some, sizeof(some));
+    }
+    for (; k < depths; ++k) {
+      block[k] = static_cast<To>(convert(static_cast<To>(x[(first + k) * stride])));
     }
     block[tile.block_depth] = 0;
   }
 }
 
-/// Adds the product of one packed row and a strip to `sums`, which has one for each column. `Row` has the
-/// layout, the type of the packed row, and what a group does with its steps.
+/// Adds the product of one packed row and a strip to `sums`, which has one for each column. A `Row` is one
+/// block of it. It has the layout, the type of the packed row, and what a group does with its steps.
 template <class Row, class Sum>
 PLAIT_KERNEL void SumRow(const PrunedTile& tile, const PrunedStrip& strip, Sum* sums) {
   using Layout = typename Row::Layout;
   const auto* next = static_cast<const uint32_t*>(strip.weights);
   const auto* block = static_cast<const typename Row::Packed*>(tile.packed);
   for (int64_t first = 0; first < tile.depth; first += tile.block_depth, block += tile.block_depth + 1) {
+    const Row row(block);
     for (uint32_t groups = *next++; groups > 0; --groups) {
       const auto* group = reinterpret_cast<const typename Layout::Group*>(next);
-      auto partial = Row::Load(sums, *group);
-      const auto* step = reinterpret_cast<const typename Layout::Step*>(group + 1);
-      for (const auto* end = step + group->steps; step != end; ++step) {
-        partial = Row::Add(partial, *step, block);
-      }
-      Row::Store(sums, *group, partial);
-      next = reinterpret_cast<const uint32_t*>(step);
+      const auto* steps = reinterpret_cast<const typename Layout::Step*>(group + 1);
+      next = reinterpret_cast<const uint32_t*>(steps + group->steps);
+      Prefetch<Cache::kL1>(reinterpret_cast<uintptr_t>(next) + kWeightsAhead);
+      row.AddGroup(*group, steps, sums);
     }
   }
 }
