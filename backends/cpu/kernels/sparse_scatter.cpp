@@ -126,9 +126,9 @@ void ScatterWith(const ScatteredEntries& list) {
   });
 }
 
-/// It has the bits of ToVector(), and saves listing the columns.
+/// For short columns. It has the bits of ToVector(), and saves listing the columns.
 template <class T, class Index>
-PLAIT_KERNEL bool AddColumnsWith(const SparseProduct product) {
+PLAIT_KERNEL bool AddEachColumn(const SparseProduct product) {
   const auto* values = static_cast<const T*>(product.values);
   const auto* rows = static_cast<const Index*>(product.inner.data);
   const auto* offsets = static_cast<const Index*>(product.outer.data);
@@ -150,6 +150,76 @@ PLAIT_KERNEL bool AddColumnsWith(const SparseProduct product) {
     }
   }
   return true;
+}
+
+/// How many entries of a column get their factor without a branch.
+constexpr int kSpread = 24;
+
+/// Writes the element of b that each of some entries meets, and up to kSpread more. `column` is at most the
+/// first entry's. Returns the last one's.
+template <class T, class Index>
+PLAIT_INLINE int64_t SpreadFactors(const SparseProduct& product, int64_t column, IndexRange entries,
+                                   T* factors) {
+  constexpr int kLanes = kLightLanesOf<T>;
+  const auto* offsets = static_cast<const Index*>(product.outer.data);
+  for (int64_t entry = entries.begin;; ++column) {
+    const Lanes<T, kLanes> factor = static_cast<const T*>(product.b)[column] - Lanes<T, kLanes>{};
+    const int64_t end = Least(offsets[column + 1], entries.end);
+    do {
+      PLAIT_UNROLL
+      for (int lane = 0; lane < kSpread; lane += kLanes) {
+        Write(factors + (entry - entries.begin) + lane, factor);
+      }
+      entry += kSpread;
+    } while (entry < end);
+    if (end == entries.end) {
+      return column;
+    }
+    entry = end;
+  }
+}
+
+/// The same bits again, a window of entries at a time. No loop ends with a column, where the processor could
+/// not foresee it.
+template <class T, class Index>
+PLAIT_KERNEL bool AddColumnsInWindows(const SparseProduct product) {
+  constexpr int64_t kWindow = 512;
+  constexpr int kLanes = kLightLanesOf<T>;
+  using V = Lanes<T, kLanes>;
+  alignas(kCacheLine) T factors[kWindow + kSpread];
+  T* y = static_cast<T*>(product.y);
+  for (int64_t first = 0, column = 0; first < product.entries; first += kWindow) {
+    const int64_t count = Least(kWindow, product.entries - first);
+    const T* values = static_cast<const T*>(product.values) + first;
+    const Index* rows = static_cast<const Index*>(product.inner.data) + first;
+    const IndexBounds met = BoundsOf(rows, count);
+    if (met.least < 0 || met.greatest >= product.rows) {
+      return false;
+    }
+    column = SpreadFactors<T, Index>(product, column, {first, first + count}, factors);
+    int64_t entry = 0;
+#pragma GCC unroll 2
+    for (; entry + kLanes <= count; entry += kLanes) {
+      Prefetch(values, entry + kWindow);
+      Prefetch(rows, entry + kWindow);
+      const V terms = Read<V>(values + entry) * Read<V>(factors + entry);
+      PLAIT_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        y[rows[entry + lane]] += terms[lane];
+      }
+    }
+    for (; entry < count; ++entry) {
+      y[rows[entry]] += values[entry] * factors[entry];
+    }
+  }
+  return true;
+}
+
+template <class T, class Index>
+bool AddColumnsWith(const SparseProduct& product) {
+  constexpr int64_t kShortColumn = 4;
+  return product.entries / kShortColumn <= product.columns ? AddEachColumn<T, Index>(product)
+                                                           : AddColumnsInWindows<T, Index>(product);
 }
 
 }  // namespace

@@ -77,6 +77,19 @@ TEST_CASE("SpMV takes rows that end anywhere in its steps and windows") {
   }
 }
 
+TEST_CASE("SpMV takes columns that are empty, or end anywhere in its windows") {
+  Random random(1);
+  for (const int64_t length : {1, 23, 24, 25, 49, 511, 512, 513, 1025}) {
+    for (const DataType type : {kFloat32, kFloat64}) {
+      const int64_t entries = 2 * length + 1;
+      SparseMatrix a{"csc", {}, 40, 6};
+      a.parts = {SmallWholes(random, {entries}, type), random.Uniform({entries}, 0, 40, kInt64),
+                 List({0, 0, length, length, length + 1, entries, entries}), Zeros(kUInt8, {40, 6, 0})};
+      CheckKernel("sparse.scatter", SparseNode(random, "SpMV", a, 0));
+    }
+  }
+}
+
 TEST_CASE("SpMV prefetches from a long vector by indices that exist") {
   Random random(1);
   for (const std::string_view format : {"csr", "coo", "csc"}) {
