@@ -72,13 +72,14 @@ def measure_one(kind: type[Engine], model: Path, inputs: Tensors, settings: Sett
         execution.run(inputs)
         ends.append(time.perf_counter())
     first = ends[0] - start
-    return first, first - (ends[-1] - ends[-2]), resident_bytes() - empty, held_bytes() - empty
+    return first, first - (ends[-1] - ends[-2]), resident_bytes() - empty
 
 
-def measure_two(kind: type[Engine], model: Path, inputs: Tensors, settings: Settings) -> int:
+def held_with(count: int, kind: type[Engine], model: Path, inputs: Tensors, settings: Settings) -> int:
+    """With executions on threads of their own, even if there is one, since each thread's heap keeps some."""
     empty = warm_up(kind)
-    engine = kind(model, replace(settings, executions=2))
-    run_together(executions := [engine.execution(), engine.execution()], inputs)
+    engine = kind(model, replace(settings, executions=count))
+    run_together(executions := [engine.execution() for _ in range(count)], inputs)
     held = held_bytes() - empty
     del executions
     return held
@@ -91,7 +92,7 @@ def measure(kind: type[Engine], model: Path, inputs: Tensors, settings: Settings
         if settings.cache:
             # The first load makes the cache.
             pool.submit(measure_one, *arguments).result()
-        with_two = pool.submit(measure_two, *arguments).result()
+        with_one, with_two = (pool.submit(held_with, count, *arguments).result() for count in (1, 2))
         samples = [pool.submit(measure_one, *arguments).result() for _ in range(repeats)]
-    first, load, resident, with_one = map(statistics.median, zip(*samples, strict=True))
+    first, load, resident = map(statistics.median, zip(*samples, strict=True))
     return Footprint(first, load, resident, max(with_two - with_one, 0))
