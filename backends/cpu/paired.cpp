@@ -2,6 +2,7 @@
 /// the 32 bits of a float. So such a product is one of floats with half the depth, on a table of its own.
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <vector>
 
 #include "backends/cpu/gemm.hpp"
@@ -17,6 +18,18 @@ constexpr int64_t kLeastDepth = 16;
 /// Up to here Winograd's method in f32 saves more multiplications than pairs would.
 constexpr int64_t kMostWinogradChannels = 128;
 
+/// A picture's three channels become two pairs, which pays for a window of at least this many taps.
+constexpr int64_t kPictureChannels = 3;
+constexpr int64_t kPaddedChannels = 4;
+constexpr int64_t kLeastPictureTaps = 25;
+
+void PadPixels(const float* from, int64_t pixels, float* to) {
+  for (int64_t pixel = 0; pixel < pixels; ++pixel, from += kPictureChannels, to += kPaddedChannels) {
+    std::memcpy(to, from, kPictureChannels * sizeof(float));
+    to[kPictureChannels] = 0;
+  }
+}
+
 /// Gives the product of floats its weights.
 class Prepacked final : public ILoadContext {
  public:
@@ -31,6 +44,7 @@ class Prepacked final : public ILoadContext {
   const void* packed_;
 };
 
+/// `depth` counts the padding of a picture's channels, which `b` lacks.
 const void* PackPairs(const Offer& offer, const Matrix& b, int64_t depth, int64_t columns) {
   const Kernels& kernels = offer.kernels;
   const std::string form =
@@ -45,6 +59,9 @@ const void* PackPairs(const Offer& offer, const Matrix& b, int64_t depth, int64_
       const float* from = b.data + column * b.column_stride;
       if (b.row_stride != 1) {
         kernels.transpose(from, b.row_stride, {wide.data(), count, depth, depth});
+        from = wide.data();
+      } else if (b.column_stride > 1 && b.column_stride < depth) {
+        PadPixels(from, count * depth / kPaddedChannels, wide.data());
         from = wide.data();
       }
       kernels.narrow(HalfType::kBFloat16, from, reinterpret_cast<uint16_t*>(pairs.data()), count * depth);
@@ -79,10 +96,15 @@ class PairedProduct final : public Workload {
   void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
            const RunContext& context) const override {
     const PlannedTensor& wide = tensors.Input(kX);
-    ForEachShare(context, wide.shape.Elements(), 1, [&](int64_t begin, int64_t end, size_t /*worker*/) {
-      Table().narrow(HalfType::kBFloat16, wide.As<const float>() + begin,
-                     static_cast<uint16_t*>(data.scratch) + begin, end - begin);
-    });
+    const auto* from = wide.As<const float>();
+    auto* to = static_cast<uint16_t*>(data.scratch);
+    if (wide.shape.Back() == kPictureChannels) {
+      NarrowPicture(from, wide.shape.Elements() / kPictureChannels, to, context);
+    } else {
+      ForEachShare(context, wide.shape.Elements(), 1, [&](int64_t begin, int64_t end, size_t /*worker*/) {
+        Table().narrow(HalfType::kBFloat16, from + begin, to + begin, end - begin);
+      });
+    }
     const PlannedTensor x = PairsOf(wide, data.scratch);
     product_->Run({InputsWith(x, tensors), tensors.outputs}, data, context);
   }
@@ -90,9 +112,21 @@ class PairedProduct final : public Workload {
  private:
   using InputList = std::array<const PlannedTensor*, kResidualInput + 1>;
 
+  void NarrowPicture(const float* from, int64_t pixels, uint16_t* to, const RunContext& context) const {
+    ForEachShare(context, pixels, kPaddedChannels, [&](int64_t begin, int64_t end, size_t /*worker*/) {
+      constexpr int64_t kPiece = 256;
+      float padded[kPiece * kPaddedChannels];
+      for (int64_t first = begin; first < end; first += kPiece) {
+        const int64_t count = std::min(kPiece, end - first);
+        PadPixels(from + first * kPictureChannels, count, padded);
+        Table().narrow(HalfType::kBFloat16, padded, to + first * kPaddedChannels, count * kPaddedChannels);
+      }
+    });
+  }
+
   static PlannedTensor PairsOf(const PlannedTensor& x, void* data) {
     Shape shape = x.shape;
-    shape[shape.Rank() - 1] /= 2;
+    shape[shape.Rank() - 1] = DivideUp<int64_t>(shape.Back(), 2);
     return PlannedTensor::Dense(x.type, shape, data);
   }
 
@@ -119,8 +153,10 @@ bool Suits(const NodeInfo& node, const Shape& weights) {
   const bool is_winograds = weights.Rank() == 4 && weights[1] == 3 && weights[2] == 3 &&
                             weights[3] <= kMostWinogradChannels && has_ones("strides") &&
                             has_ones("dilations");
-  return node.attributes.Int("groups") == 1 && is_deep(weights.Back()) && weights.Elements() > 0 &&
-         !is_winograds;
+  const bool reads_picture =
+      weights.Back() == kPictureChannels && SizeOfAxes(weights, 1, weights.Rank() - 1) >= kLeastPictureTaps;
+  return node.attributes.Int("groups") == 1 && (is_deep(weights.Back()) || reads_picture) &&
+         weights.Elements() > 0 && !is_winograds;
 }
 
 }  // namespace
@@ -137,12 +173,11 @@ std::unique_ptr<IWorkload> CreatePaired(const Offer& offer) {
     return nullptr;
   }
   const int64_t columns = shape[is_conv ? 0 : 1];
-  const int64_t depth = shape.Elements() / columns;
   const auto* weights = static_cast<const float*>(node.inputs[kWeights].constant);
-  Prepacked packed(
-      PackPairs(offer, is_conv ? Matrix{weights, 1, depth} : Matrix{weights, columns, 1}, depth, columns));
-
-  shape[is_conv ? shape.Rank() - 1 : 0] /= 2;
+  const Matrix b = is_conv ? Matrix{weights, 1, shape.Elements() / columns} : Matrix{weights, columns, 1};
+  const size_t paired_axis = is_conv ? shape.Rank() - 1 : 0;
+  shape[paired_axis] = DivideUp<int64_t>(shape[paired_axis], 2);
+  Prepacked packed(PackPairs(offer, b, 2 * shape.Elements() / columns, columns));
   const ValueType halved = ValueType::Of(DataType::kFloat32, shape);
   std::vector<Operand> inputs(node.inputs.begin(), node.inputs.end());
   inputs[kWeights].type = &halved;

@@ -98,6 +98,13 @@ TEST_CASE("so does a convolution, whatever its window") {
   Check(ProductOf("Conv", {2, 9, 20}, {5, 3, 20}, {{"dilations", Ints{2}}}));
 }
 
+TEST_CASE("a picture gets a fourth channel for a large window") {
+  const Attributes strided = {{"pads", Ints{3, 3, 3, 3}}, {"strides", Ints{2, 2}}};
+  Check(ProductOf("Conv", {2, 13, 23, 3}, {70, 7, 7, 3}, strided));
+  Check(ProductOf("Conv", {1, 6, 5, 3}, {1, 5, 5, 3}));
+  Check(ProductOf("Conv", {1, 6, 5, 3}, {8, 3, 3, 3}, strided), false);
+}
+
 TEST_CASE("what has no pairs, or is faster without, stays in f32") {
   Check(ProductOf("MatMul", {3, 17}, {17, 5}), false);
   Check(ProductOf("MatMul", {3, 4}, {4, 5}), false);
