@@ -42,7 +42,8 @@ FOOTPRINT_REPEATS = 3
 
 def hold_to_avx2(case: Case) -> None:
     """Before OpenVINO is loaded. The kernels that it then picks show whether it has obeyed."""
-    os.environ.update(PLAIT_ISA="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
+    # oneDNN's variable does not reach OpenVINO's own kernels, such as its reductions.
+    os.environ.update(PLAIT_ISA="avx2", ONEDNN_MAX_CPU_ISA="AVX2", OV_CPU_MAX_ISA="AVX2")
     kernels = OpenVino(case.model, Settings(shapes=fixed_shapes(case))).kernels()
     if wider := [name for name in kernels if "avx512" in name or "amx" in name]:
         raise SystemExit(f"OpenVINO was held to AVX2, but uses {', '.join(wider)}")
