@@ -22,7 +22,8 @@ namespace {
 
 constexpr std::pair<int64_t, int64_t> kShapes[] = {{16, 32},   {48, 24},   {32, 128},   {192, 48},
                                                    {128, 128}, {384, 384}, {256, 1024}, {1536, 384}};
-constexpr int64_t kRows[] = {1, 2, 4, 9, 16, 32, 49, 128, 784};
+/// With 2 or 3 rows, the kernel depends on the layout of the result.
+constexpr int64_t kRows[] = {1, 4, 6, 9, 16, 32, 49, 128, 784};
 constexpr double kDensities[] = {0.01, 0.05, 0.1, 0.2, 0.3, 0.5};
 /// Layers are repeated until their weights no longer fit any cache, if that takes no more than kMostCopies.
 constexpr size_t kColdBytes = size_t{64} << 20;

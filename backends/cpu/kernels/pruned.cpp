@@ -167,6 +167,6 @@ constexpr int64_t kDepthBytes = kPanelWidth * sizeof(float);
 }  // namespace
 
 extern constexpr PrunedKernels kPrunedKernels{
-    kPanelWidth, MostBlockDepth(kDepthBytes), kDepthBytes, PackTile, MultiplyTile, PackRow, MultiplyRow};
+    kPanelWidth, MostBlockDepth(kDepthBytes), kDepthBytes, PackTile, MultiplyTile, PackRow, MultiplyRow, 1};
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -137,6 +137,7 @@ using StepSums = VectorOf<uint32_t, 4>;
 class RowBlock {
  public:
   using Packed = uint8_t;
+  static constexpr int kMostRows = 3;
 
   /// It reads beyond a short block, but a tile's scratch is larger.
   PLAIT_INLINE explicit RowBlock(const Packed* block) {
@@ -181,6 +182,7 @@ class RowBlock {
 class RowBlock {
  public:
   using Packed = int16_t;
+  static constexpr int kMostRows = 1;
 
   PLAIT_INLINE explicit RowBlock(const Packed* block) : block_(block) {}
 
@@ -255,6 +257,6 @@ constexpr int64_t kDepthBytes = kFactorVectors * kVectorBytes;
 
 extern constexpr PrunedKernels kPrunedIntegerKernels{
     kSumVectors * kWidth, MostBlockDepth(kDepthBytes), kDepthBytes, PackTile, MultiplyTile, PackRow,
-    MultiplyRow};
+    MultiplyRow,          ByteRow::kMostRows};
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -80,6 +80,8 @@ struct PrunedKernels {
   /// The same for a tile of one row, whose results are not transposed. A step's terms lie along the lanes.
   void (*pack_row)(IntegerType type, const AnyMatrix& x, const PrunedTile& tile);
   void (*multiply_row)(const PrunedTile& tile, const PrunedStrip& strip);
+  /// Up to this many rows are faster one by one than as a tile.
+  int64_t most_lone_rows;
 };
 
 }  // namespace plait::cpu
