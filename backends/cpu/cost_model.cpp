@@ -115,7 +115,7 @@ CostTerms CountPruned(const Kernels& kernels, const ProductWork& work, double de
   const double growth = work.has_bytes ? 2 : 1.25;  // Each weight that is kept has a byte for its depth.
   CostTerms terms{};
   terms[kColdKept] = kept * ColdShare(static_cast<double>(work.weight_bytes) * density * growth);
-  // A few rows may go one by one too, but only where that is faster than the tile that is counted for them.
+  // Two or three rows may go one by one too, but are counted as the tile that a transposed result needs.
   if (work.rows == 1) {
     terms[kRowCalls] = 1;
     terms[kRowKept] = kept;

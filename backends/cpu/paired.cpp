@@ -44,8 +44,8 @@ class Prepacked final : public ILoadContext {
   const void* packed_;
 };
 
-/// `depth` counts the padding of a picture's channels, which `b` lacks.
-const void* PackPairs(const Offer& offer, const Matrix& b, int64_t depth, int64_t columns) {
+/// With `pads`, `depth` counts a fourth channel that `b` lacks.
+const void* PackPairs(const Offer& offer, const Matrix& b, int64_t depth, int64_t columns, bool pads) {
   const Kernels& kernels = offer.kernels;
   const std::string form =
       Format("pairs.{} {}x{} {},{}", kernels.isa, depth, columns, b.row_stride, b.column_stride);
@@ -60,7 +60,7 @@ const void* PackPairs(const Offer& offer, const Matrix& b, int64_t depth, int64_
       if (b.row_stride != 1) {
         kernels.transpose(from, b.row_stride, {wide.data(), count, depth, depth});
         from = wide.data();
-      } else if (b.column_stride > 1 && b.column_stride < depth) {
+      } else if (pads) {
         PadPixels(from, count * depth / kPaddedChannels, wide.data());
         from = wide.data();
       }
@@ -176,8 +176,9 @@ std::unique_ptr<IWorkload> CreatePaired(const Offer& offer) {
   const auto* weights = static_cast<const float*>(node.inputs[kWeights].constant);
   const Matrix b = is_conv ? Matrix{weights, 1, shape.Elements() / columns} : Matrix{weights, columns, 1};
   const size_t paired_axis = is_conv ? shape.Rank() - 1 : 0;
+  const bool pads = shape[paired_axis] == kPictureChannels;
   shape[paired_axis] = DivideUp<int64_t>(shape[paired_axis], 2);
-  Prepacked packed(PackPairs(offer, b, 2 * shape.Elements() / columns, columns));
+  Prepacked packed(PackPairs(offer, b, 2 * shape.Elements() / columns, columns, pads));
   const ValueType halved = ValueType::Of(DataType::kFloat32, shape);
   std::vector<Operand> inputs(node.inputs.begin(), node.inputs.end());
   inputs[kWeights].type = &halved;

@@ -18,7 +18,7 @@ struct Sizes {
   }
 };
 
-/// Now and then long enough along one axis for several tiles, blocks or strips, or one row.
+/// Now and then long enough along one axis for several tiles, blocks or strips, or rows that go one by one.
 Sizes DrawSizes(Random& random, int64_t least_rank) {
   Sizes sizes{random.AnyShape(random.Between(least_rank, 3), 36), random.Size(34), random.Size(34)};
   switch (random.Between(0, 6)) {
@@ -29,7 +29,9 @@ Sizes DrawSizes(Random& random, int64_t least_rank) {
     case 2:
       return {{random.Size(5)}, random.Pick<int64_t>({3, 16, 250}), random.Between(250, 530)};
     case 3:
-      return {{1}, random.Pick<int64_t>({5, 240, 500}), random.Pick<int64_t>({1, 35, 259})};
+      return {{random.Pick<int64_t>({1, 1, 2, 3})},
+              random.Pick<int64_t>({5, 240, 500}),
+              random.Pick<int64_t>({1, 35, 259})};
     default:
       return sizes;
   }
@@ -105,7 +107,7 @@ Sample Bytes(Random& random) {
   return {node, kApproximate};
 }
 
-constexpr Sweep kSweeps[] = {{"PrunedMatMul", Floats, 80}, {"PrunedQuantizedMatMul", Bytes, 80}};
+constexpr Sweep kSweeps[] = {{"PrunedMatMul", Floats, 80}, {"PrunedQuantizedMatMul", Bytes, 160}};
 
 }  // namespace
 

@@ -170,6 +170,25 @@ TEST_CASE("at nine tenths zeros a large layer keeps one form, whatever its rows"
   CHECK(Network(model).Info().weight_bytes < 1024 * 1024 / 4);
 }
 
+TEST_CASE("narrow layers of bytes are pruned for their size, though with VNNI they gain little time") {
+  constexpr int64_t kWidth = 384;
+  constexpr int64_t kLayers = 8;
+  const Model model = ModelOf({128, kWidth}, [&](GraphBuilder& b, Value x) {
+    const Values unit = {b.Scalar(1), b.Scalar(0, DataType::kInt8)};
+    const auto real = [&](Value bytes) { return b.Op("Dequantize", {bytes, unit[0], unit[1]}); };
+    // Equal weights would be kept once.
+    for (int64_t layer = 0; layer < kLayers; ++layer) {
+      const Value weights =
+          real(Pruned<int8_t>(b, {kWidth, kWidth}, 0.0995 + 0.001 * static_cast<double>(layer)));
+      x = b.Op("MatMul", {real(b.Op("Quantize", {x, unit[0], unit[1]})), weights});
+    }
+    return x;
+  });
+  const size_t bytes = Network(model).Info().weight_bytes;
+  CHECK(bytes < kLayers * kWidth * kWidth / 3);
+  CHECK(bytes > kLayers * kWidth * kWidth / 10);
+}
+
 TEST_CASE("a pruned row has the same bits alone as among others") {
   const Network network(ModelOf({kAny, 300}, [](GraphBuilder& b, Value x) { return Layer(b, x, 300, 270); }),
                         kAlways);
