@@ -2,6 +2,8 @@ catch2 = dependency('catch2')
 test_includes = include_directories('.')
 # Tests are many and run briefly, so they are built for a quick compile.
 test_options = ['optimization=0']
+# But not the loops that feed every case.
+busy_test_options = ['optimization=1']
 
 test_main = static_library('test_main', 'support/main.cpp', dependencies: catch2, override_options: test_options)
 test_networks = static_library('test_networks', 'support/mock_backend.cpp', 'support/network.cpp', 'support/rig.cpp',
@@ -12,6 +14,13 @@ test_support = declare_dependency(
   link_with: [test_main, test_networks],
   include_directories: test_includes,
   dependencies: [catch2, plait_internal],
+)
+# Linked whole, since nothing refers to its operator new by name.
+heap_counter = declare_dependency(
+  link_whole: static_library('heap_counter', 'support/heap_counter.cpp',
+    include_directories: test_includes,
+    override_options: busy_test_options,
+  ),
 )
 
 subdir('core')

@@ -1,6 +1,7 @@
 #include "backends/array.hpp"
 
 #include <cmath>
+#include <cstring>
 
 #include "core/element.hpp"
 #include "core/fail.hpp"
@@ -72,7 +73,9 @@ std::string Difference(const Array& actual, const Array& expected, Tolerance tol
     return Format("the result is {}{}, not {}{}", ToString(actual.type), ToString(actual.shape),
                   ToString(expected.type), ToString(expected.shape));
   }
-  if (actual.bytes == expected.bytes) {
+  // The standard library compares std::byte one at a time.
+  if (actual.bytes.empty() ||
+      std::memcmp(actual.bytes.data(), expected.bytes.data(), actual.bytes.size()) == 0) {
     return "";
   }
   const int64_t count = actual.shape.Elements();

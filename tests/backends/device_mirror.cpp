@@ -1,6 +1,6 @@
 #include "backends/device_mirror.hpp"
 
-#include <algorithm>
+#include <cstring>
 #include <deque>
 
 #include "core/fail.hpp"
@@ -72,7 +72,7 @@ void DeviceMirror::Run(const IWorkload& workload, const WorkingMemDescriptor& te
   for (const Copy& copy : copies_) {
     std::vector<std::byte> after(copy.is_read_only ? copy.host.size() : 0);
     memory.Read(copy.is_read_only ? after.data() : copy.host.data(), copy.device, copy.host.size());
-    if (copy.is_read_only && !std::ranges::equal(after, copy.host)) {
+    if (copy.is_read_only && std::memcmp(after.data(), copy.host.data(), after.size()) != 0) {
       Fail(ErrorCode::kInternal, "kernel {} wrote to an input", data.kernel);
     }
   }

@@ -74,7 +74,7 @@ Strides StridesFor(Layout layout, const Shape& shape) {
 /// Writes the elements of `array` at their strides, and leaves what lies between them.
 void Scatter(const Array& array, const PlannedTensor& to) {
   if (to.IsDense()) {
-    std::ranges::copy(array.bytes, to.As<std::byte>());
+    std::copy(array.bytes.begin(), array.bytes.end(), to.As<std::byte>());
     return;
   }
   const size_t width = BitsOf(array.type) / 8;
@@ -180,7 +180,7 @@ class Trial final : public ILoadContext {
       if (input && IsConstant(i)) {
         std::byte* data =
             constants.emplace_back(input->bytes.size(), variant_.flush_at_start, Poison()).Data();
-        std::ranges::copy(input->bytes, data);
+        std::copy(input->bytes.begin(), input->bytes.end(), data);
         operands[i].constant = data;
       }
     }

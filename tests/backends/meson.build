@@ -1,17 +1,15 @@
-# Linked whole, since nothing refers to the heap counter's operator new by name.
 backend_harness = declare_dependency(
-  link_whole: static_library('backend_harness',
+  link_with: static_library('backend_harness',
     'array.cpp',
     'device_mirror.cpp',
     'guarded_buffer.cpp',
     'harness.cpp',
-    '../support/heap_counter.cpp',
     'sparse_matrix.cpp',
     'sweeps.cpp',
     dependencies: test_support,
-    override_options: test_options,
+    override_options: busy_test_options,
   ),
-  dependencies: test_support,
+  dependencies: [test_support, heap_counter],
 )
 
 subdir('cpu')

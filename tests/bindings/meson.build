@@ -8,10 +8,10 @@ c_test = executable('c_test', 'c_handle_test.cpp', 'c_network_test.cpp', 'c_serv
 test('C interface', c_test, suite: ['bindings', 'concurrency'], timeout: 300)
 
 # Apart, since it replaces operator new.
-c_faults_test = executable('c_faults_test', 'c_faults_test.cpp', '../support/heap_counter.cpp',
+c_faults_test = executable('c_faults_test', 'c_faults_test.cpp',
   cpp_args: '-DPLAIT_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   link_with: c_rig,
-  dependencies: test_support,
+  dependencies: [test_support, heap_counter],
   override_options: test_options,
 )
 test('C interface under faults', c_faults_test, suite: 'bindings', timeout: 300)

@@ -1,10 +1,9 @@
-# Linked whole, since nothing refers to the heap counter's operator new by name.
 fault_sweeps = declare_dependency(
-  link_whole: static_library('fault_sweeps', 'scenarios.cpp', 'sweep.cpp', '../support/heap_counter.cpp',
+  link_with: static_library('fault_sweeps', 'scenarios.cpp', 'sweep.cpp',
     dependencies: test_support,
-    override_options: 'optimization=1',
+    override_options: busy_test_options,
   ),
-  dependencies: test_support,
+  dependencies: [test_support, heap_counter],
 )
 
 faults_test = executable('faults_test', tflite_schema,

@@ -16,8 +16,8 @@ test('concurrency', concurrency_test, suite: 'concurrency', timeout: 300)
 test('traffic', traffic, args: ['--requests', '3000', '--swaps', '10', '--no-resident'], suite: 'concurrency', timeout: 300)
 
 # Apart, since it replaces operator new.
-test('profile', executable('profile_test', 'profile_test.cpp', '../support/heap_counter.cpp',
-  dependencies: [test_support, dependency('nlohmann_json')],
+test('profile', executable('profile_test', 'profile_test.cpp',
+  dependencies: [test_support, heap_counter, dependency('nlohmann_json')],
   override_options: test_options,
 ), suite: 'concurrency')
 

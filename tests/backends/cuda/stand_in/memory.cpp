@@ -1,6 +1,7 @@
 /// Device memory, pools, pinned memory and copies.
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -25,6 +26,29 @@ size_t RoundUp(size_t size, size_t unit) {
   return (size + unit - 1) / unit * unit;
 }
 
+bool IsAt(std::span<const std::byte> bytes, const std::byte* place) {
+  return bytes.empty() || std::memcmp(bytes.data(), place, bytes.size()) == 0;
+}
+
+/// Makes the pages read as poison, and copies one only when it is written. Most of a workspace or a staging
+/// buffer is never touched, and filling them took a third of the operator suite's time.
+bool MapPoison(std::byte* pages, size_t size) {
+  constexpr size_t kFileBytes = size_t{4} << 20;
+  static const int file = [] {
+    const std::string poison(kFileBytes, static_cast<char>(kPoison));
+    const int made = memfd_create("poison", MFD_CLOEXEC);
+    Require(write(made, poison.data(), kFileBytes) == kFileBytes, CUDA_ERROR_OUT_OF_MEMORY);
+    return made;
+  }();
+  for (size_t done = 0; done < size; done += kFileBytes) {
+    if (mmap(pages + done, std::min(kFileBytes, size - done), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
+             file, 0) == MAP_FAILED) {
+      return false;
+    }
+  }
+  return true;
+}
+
 /// In the host's memory: guard, slack, the bytes, slack, guard.
 class Allocation : public Resource {
  public:
@@ -32,29 +56,29 @@ class Allocation : public Resource {
     void* mapping = mmap(nullptr, span_ + 2 * kGuard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     Require(mapping != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
     begin_ = static_cast<std::byte*>(mapping) + kGuard;
-    if (mprotect(begin_, span_, PROT_READ | PROT_WRITE) != 0) {
+    if (!MapPoison(begin_, span_)) {
       munmap(mapping, span_ + 2 * kGuard);
       throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
     }
     data = begin_ + span_ - RoundUp(size, alignment);
     // NaNs that differ between allocations, so that a copy from slack to slack shows.
     static unsigned serial = 0;
-    for (size_t i = 0; i < span_ - size; ++i) {
-      slack_.push_back(static_cast<std::byte>(i % 2 == 1 ? 0x7f : 0x80 + serial % 127));
+    slack_.assign(span_ - size, std::byte{0x7f});
+    for (size_t i = 0; i < slack_.size(); i += 2) {
+      slack_[i] = static_cast<std::byte>(0x80 + serial % 127);
     }
     ++serial;
     std::copy(slack_.begin(), slack_.begin() + (data - begin_), begin_);
     std::copy(slack_.begin() + (data - begin_), slack_.end(), data + size);
-    std::memset(data, kPoison, size);
   }
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation() override { munmap(begin_ - kGuard, span_ + 2 * kGuard); }
 
   void Inspect() const override {
-    const auto middle = slack_.begin() + (data - begin_);
-    Require(std::equal(slack_.begin(), middle, begin_), CUDA_ERROR_ILLEGAL_ADDRESS, "wrote before ", name);
-    Require(std::equal(middle, slack_.end(), data + size), CUDA_ERROR_ILLEGAL_ADDRESS, "wrote past ", name);
+    const std::span slack = std::span(slack_);
+    Require(IsAt(slack.first(data - begin_), begin_), CUDA_ERROR_ILLEGAL_ADDRESS, "wrote before ", name);
+    Require(IsAt(slack.subspan(data - begin_), data + size), CUDA_ERROR_ILLEGAL_ADDRESS, "wrote past ", name);
   }
 
   size_t size;
