@@ -105,16 +105,23 @@ configure_tests() {
   configure build -Dtests=true -Db_ndebug=false -Dpython=true -Dinterpreter="$cache/test-venv/bin/python" "$@"
 }
 
-# Sets `build-asan` up: the C++ tests and the fuzz targets, by Clang under AddressSanitizer and UBSan.
+# configure_sanitized FOLDER SANITIZERS -DOPTION=VALUE...: sets a folder up with the C++ tests.
+# Clang builds them in less than half of GCC's time.
 configure_sanitized() {
-  require_packages "${test_packages[@]}" clang-19 libclang-rt-19-dev llvm-19
+  local folder=$1 sanitizers=$2 launcher flags='-gline-tables-only -fno-sanitize-recover=undefined'
+  shift 2
+  require_packages "${test_packages[@]}" clang-19 libclang-rt-19-dev lld-19 llvm-19
   require_toolkit
-  require_cusparselt
-  local launcher flags='-gline-tables-only -fno-sanitize-recover=undefined'
   launcher=$(command -v ccache || true)
-  CC="$launcher clang-19" CXX="$launcher clang++-19" configure build-asan -Dtests=true -Dfuzz=true \
-    -Db_sanitize=address,undefined -Db_lundef=false -Db_ndebug=false -Doptimization=1 -Dcpp_args="$flags" \
-    -Dcuda=enabled -Dtoolkit="$toolkit" -Dcusparselt="$cusparselt"
+  CC="$launcher clang-19" CXX="$launcher clang++-19" CC_LD=lld CXX_LD=lld configure "$folder" -Dtests=true \
+    -Db_sanitize="$sanitizers" -Db_lundef=false -Db_ndebug=false -Doptimization=1 -Dcpp_args="$flags" \
+    -Dcuda=enabled -Dtoolkit="$toolkit" "$@"
+}
+
+# Sets `build-asan` up: the C++ tests and the fuzz targets, under AddressSanitizer and UBSan.
+configure_asan() {
+  require_cusparselt
+  configure_sanitized build-asan address,undefined -Dfuzz=true -Dcusparselt="$cusparselt"
   export UBSAN_OPTIONS=${UBSAN_OPTIONS:-halt_on_error=1:print_stacktrace=1}
 }
 
