@@ -6,12 +6,13 @@
 ccache calls this as its prefix, on a miss. Meson's own precompiled headers do not serve: Clang's name the
 folder that they were made in, so ccache would hand them to a clone in which they are of no use.
 
-It hides a missing #include. So in a build without a sanitizer it serves the tests alone, and what users
-build is compiled as they would.
+It hides a missing #include, which users would meet. So what they build gets it only with PLAIT_FIRST_BUILD=1,
+and a file that was just edited is compiled as they would. The tests and the sanitizers always get it.
 """
 
 import fcntl
 import hashlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -36,17 +37,27 @@ def flags_of(arguments: list[str], source: str) -> list[str]:
     return flags
 
 
+def is_other_library(flag: str) -> bool:
+    """Whether it names a folder of headers, and the precompiled ones are not among them."""
+    folder = Path(flag.removeprefix("-isystem"))
+    return flag.startswith("-isystem") and not any((folder / name).is_dir() for name in ("fmt", "catch2"))
+
+
 def precompiled(compiler: str, flags: list[str], source: Path, build: Path) -> list[str]:
     """The flags that bring in a header for this source, which is made in `build` when first asked for."""
     # Kernels, which have no exceptions, include next to nothing, and those of CUDA bring their own <cmath>.
     if source.suffix != ".cpp" or "-fno-exceptions" in flags:
         return []
+    has_fmt = "-DFMT_HEADER_ONLY" in flags
+    has_tests = "TEST_CASE" in (build / source).read_text()
+    if not has_fmt and not has_tests:
+        return []  # Too few of these share their flags to pay for a header.
     text = "".join(f"#include <{name}>\n" for name in STANDARD)
-    if "-DFMT_HEADER_ONLY" in flags:
+    if has_fmt:
         text += "#include <fmt/format.h>\n"
-    if "TEST_CASE" in (build / source).read_text():
+    if has_tests:
         text += "#if __has_include(<catch2/catch.hpp>)\n#include <catch2/catch.hpp>\n#endif\n"
-    flags = [flag for flag in flags if not flag.startswith(("-I", "-DPLAIT_"))]
+    flags = [flag for flag in flags if not flag.startswith(("-I", "-DPLAIT_")) and not is_other_library(flag)]
     key = hashlib.sha256(repr((compiler, flags, text)).encode()).hexdigest()[:16]
     header = build.resolve() / "precompiled" / f"{key}.hpp"
     header.parent.mkdir(exist_ok=True)
@@ -55,18 +66,20 @@ def precompiled(compiler: str, flags: list[str], source: Path, build: Path) -> l
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not result.exists():
             header.write_text(text)
-            extra = ["-fpch-instantiate-templates"] if "clang" in compiler else []
+            extra = ["-fpch-instantiate-templates"] if "clang" in compiler else ["-MD", "-MF", os.devnull]
             partial = header.with_suffix(".partial")
             subprocess.run([compiler, *flags, *extra, "-x", "c++-header", header, "-o", partial], check=True)
             partial.rename(result)
-    return ["-include", str(header)]
+    # ccache must learn what the header includes, which GCC tells only on request.
+    return [*([] if "clang" in compiler else ["-fpch-deps"]), "-include", str(header)]
 
 
 def main() -> None:
     compiler, *arguments = sys.argv[1:]
-    source = arguments[-1]
+    source = next((word for word in arguments if word.endswith(".cpp")), "")
     flags = flags_of(arguments, source)
-    is_wanted = source.startswith("../tests/") or any(flag.startswith("-fsanitize=") for flag in flags)
+    is_for_users = not source.startswith("../tests/") and not any("-fsanitize=" in flag for flag in flags)
+    is_wanted = not is_for_users or os.environ.get("PLAIT_FIRST_BUILD") == "1"
     extra = precompiled(compiler, flags, Path(source), Path.cwd()) if is_wanted else []
     status = subprocess.run([compiler, *extra, *arguments], check=False).returncode
     if status == 0 and extra and "-MF" in arguments:

@@ -127,5 +127,11 @@ configure_asan() {
 
 # build_quickly FOLDER TARGET...: ninja, with the standard library precompiled.
 build_quickly() {
-  PATH=$PWD/tools:$PATH CCACHE_PREFIX=precompile.py ninja -C "$@"
+  local is_first=1 python
+  [[ ! -e $1/libplait.a ]] || is_first=0
+  # Past any version manager's wrapper, which would run for each file.
+  python=$(python3 -c 'import os, sys; print(os.path.dirname(sys.executable))')
+  # In its depend mode ccache runs no preprocessor, which would read the standard library after all.
+  PATH=$PWD/tools:$python:$PATH PLAIT_FIRST_BUILD=$is_first CCACHE_PREFIX=precompile.py CCACHE_DEPEND=1 \
+    ninja -C "$@"
 }
