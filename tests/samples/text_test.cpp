@@ -146,6 +146,15 @@ TEST_CASE("Marks between thousands do not cut a number in silence") {
   });
 }
 
+TEST_CASE("A bad first row of two columns is no header over decimal commas") {
+  const std::string first = GENERATE("NA,2", "NA,NA", "#N/A,#N/A", "-,-", "x,2");
+  const std::string rest = GENERATE("\n3,4", "\n3,4\n5,6");
+  const Shape shape = GENERATE(Shape{kDynamic, 2}, Shape{kDynamic});
+  INFO(first << rest);
+  test::CheckError(ErrorCode::kInvalidArgument, {"line 1", "is not a number"},
+                   [&] { DecodeTextTensor(first + rest, shape, TextElements::kReals, Notes().notify); });
+}
+
 TEST_CASE("A note tells of what a table may have lost") {
   struct Case {
     std::string text;

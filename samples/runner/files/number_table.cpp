@@ -336,6 +336,14 @@ std::optional<NumberTable> AsOneColumn(const std::vector<Line>& lines) {
   }
   try {
     NumberTable table = TableReader(lines, ';').Read();
+    // "NA,2" would pass for a header here, but is a bad row of two columns.
+    const auto is_lost_row = [&](const Line& line) {
+      const Cells cells = CellsOf(line.text, ',');
+      return line.number < table.lines[0] && cells.size() > 1 && !IsHeading(cells, 2);
+    };
+    if (std::ranges::any_of(lines, is_lost_row)) {
+      return std::nullopt;
+    }
     table.doubt = Format("the comma in line {} is a decimal comma", lines.back().number);
     return table.columns == 1 && std::ranges::all_of(table.cells, is_number) ? std::optional(std::move(table))
                                                                              : std::nullopt;
