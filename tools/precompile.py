@@ -6,13 +6,14 @@
 ccache calls this as its prefix, on a miss. Meson's own precompiled headers do not serve: Clang's name the
 folder that they were made in, so ccache would hand them to a clone in which they are of no use.
 
-It hides a missing #include, which users would meet. So what they build gets it only with PLAIT_FIRST_BUILD=1,
-and a file that was just edited is compiled as they would. The tests and the sanitizers always get it.
+It hides a missing #include, which users would meet. So what they build gets it only with PLAIT_COLD_CACHE=1,
+and a file that has changed since is compiled as they would. The tests and the sanitizers always get it.
 """
 
 import fcntl
 import hashlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +44,16 @@ def is_other_library(flag: str) -> bool:
     return flag.startswith("-isystem") and not any((folder / name).is_dir() for name in ("fmt", "catch2"))
 
 
+def is_current(result: Path, rule: Path) -> bool:
+    """Whether it is newer than all that it was made from. Packages bring their own dates, hence ctime."""
+    try:
+        words = re.findall(r"(?:\\ |[^\s\\])+", rule.read_text())[1:]
+        changed = max(Path(word.replace("\\ ", " ")).stat().st_ctime for word in words)
+        return changed <= result.stat().st_mtime
+    except FileNotFoundError:
+        return False
+
+
 def precompiled(compiler: str, flags: list[str], source: Path, build: Path) -> list[str]:
     """The flags that bring in a header for this source, which is made in `build` when first asked for."""
     # Kernels, which have no exceptions, include next to nothing, and those of CUDA bring their own <cmath>.
@@ -62,11 +73,17 @@ def precompiled(compiler: str, flags: list[str], source: Path, build: Path) -> l
     header = build.resolve() / "precompiled" / f"{key}.hpp"
     header.parent.mkdir(exist_ok=True)
     result = header.with_suffix(".hpp.pch" if "clang" in compiler else ".hpp.gch")
+    rule = header.with_suffix(".d")
     with header.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not result.exists():
+        if not is_current(result, rule):
             header.write_text(text)
-            extra = ["-fpch-instantiate-templates"] if "clang" in compiler else ["-MD", "-MF", os.devnull]
+            extra = [
+                "-MD",
+                "-MF",
+                str(rule),
+                *(["-fpch-instantiate-templates"] if "clang" in compiler else []),
+            ]
             partial = header.with_suffix(".partial")
             subprocess.run([compiler, *flags, *extra, "-x", "c++-header", header, "-o", partial], check=True)
             partial.rename(result)
@@ -79,7 +96,7 @@ def main() -> None:
     source = next((word for word in arguments if word.endswith(".cpp")), "")
     flags = flags_of(arguments, source)
     is_for_users = not source.startswith("../tests/") and not any("-fsanitize=" in flag for flag in flags)
-    is_wanted = not is_for_users or os.environ.get("PLAIT_FIRST_BUILD") == "1"
+    is_wanted = not is_for_users or os.environ.get("PLAIT_COLD_CACHE") == "1"
     extra = precompiled(compiler, flags, Path(source), Path.cwd()) if is_wanted else []
     status = subprocess.run([compiler, *extra, *arguments], check=False).returncode
     if status == 0 and extra and "-MF" in arguments:

@@ -113,6 +113,8 @@ configure_sanitized() {
   require_packages "${test_packages[@]}" clang-19 libclang-rt-19-dev lld-19 llvm-19
   require_toolkit
   launcher=$(command -v ccache || true)
+  # A folder keeps the compiler that it was set up with.
+  grep -qs 'clang++-19' "$folder/build.ninja" || rm -rf "$folder"
   CC="$launcher clang-19" CXX="$launcher clang++-19" CC_LD=lld CXX_LD=lld configure "$folder" -Dtests=true \
     -Db_sanitize="$sanitizers" -Db_lundef=false -Db_ndebug=false -Doptimization=1 -Dcpp_args="$flags" \
     -Dcuda=enabled -Dtoolkit="$toolkit" "$@"
@@ -127,11 +129,11 @@ configure_asan() {
 
 # build_quickly FOLDER TARGET...: ninja, with the standard library precompiled.
 build_quickly() {
-  local is_first=1 python
-  [[ ! -e $1/libplait.a ]] || is_first=0
-  # Past any version manager's wrapper, which would run for each file.
-  python=$(python3 -c 'import os, sys; print(os.path.dirname(sys.executable))')
+  local cached python
+  cached=$(ccache --print-stats 2>/dev/null | sed -n 's/^files_in_cache\t//p' || true)
+  # Past any version manager's wrapper, which would run for each file. ccache splits its prefix at spaces.
+  python=$(python3 -c 'import sys; print("" if " " in sys.executable else sys.executable)')
   # In its depend mode ccache runs no preprocessor, which would read the standard library after all.
-  PATH=$PWD/tools:$python:$PATH PLAIT_FIRST_BUILD=$is_first CCACHE_PREFIX=precompile.py CCACHE_DEPEND=1 \
-    ninja -C "$@"
+  PATH=$PWD/tools:$PATH PLAIT_COLD_CACHE=$((${cached:-0} < 100)) CCACHE_PREFIX="$python precompile.py" \
+    CCACHE_DEPEND=1 ninja -C "$@"
 }

@@ -41,6 +41,14 @@ foreach capability : get_option('b_sanitize') == 'none' ? ['80', '90'] : ['90']
   test('networks on the stand-in, sm_' + capability, cuda_networks_test, env: variables, kwargs: on_stand_in)
 endforeach
 
+if get_option('b_sanitize') == 'thread'
+  test('networks on the stand-in, from threads', cuda_networks_test,
+    args: '*four threads,a pool*',
+    env: cuda_variables,
+    kwargs: on_stand_in + {'suite': 'concurrency'},
+  )
+endif
+
 cuda_backend_test = executable('cuda_backend_test', 'custom_test.cpp', 'faults_test.cpp', 'names_test.cpp',
   'plugin_test.cpp', 'sparse_test.cpp', 'streams_test.cpp',
   link_with: cuda_toolchain,
