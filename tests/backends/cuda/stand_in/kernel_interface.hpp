@@ -22,6 +22,7 @@ struct KernelState {
 struct KernelEntry {
   void (*run)(const void* parameter);
   unsigned long parameter_size;
+  void (*clear_padding)(void* parameter);
 };
 
 }  // namespace plait::stand_in

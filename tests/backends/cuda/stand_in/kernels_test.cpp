@@ -59,6 +59,14 @@ TEST_CASE("a kernel's fault is a sticky error that names it") {
   }
 }
 
+TEST_CASE_METHOD(Rig, "the rest of an old address in a parameter's padding makes no pointer") {
+  const CUdeviceptr out = Allocate(1);
+  const CUdeviceptr old = Allocate(1);
+  REQUIRE_OK(cuMemFree(old));
+  REQUIRE_OK(Run("out[0] = n & 0xff;", 1, {out, 0, static_cast<long long>(old + 3)}));
+  CHECK(Download(out, 1) == Floats{3});
+}
+
 TEST_CASE_METHOD(Rig, "a missing barrier gives a wrong answer") {
   const std::string body = "float* s = Tile<64>(); s[t] = t; if (n) __syncthreads(); out[t] = s[63 - t];";
   const CUdeviceptr out = Allocate(64);

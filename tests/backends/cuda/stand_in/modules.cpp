@@ -75,7 +75,8 @@ void CheckShape(const Function& function, Index grid, Index block) {
 }
 
 /// Copies the parameter and translates its pointers. The first word is what the kernel writes.
-std::shared_ptr<Parameter> ReadParameter(void** extra, size_t expected, Work& work) {
+std::shared_ptr<Parameter> ReadParameter(void** extra, const KernelEntry& entry, Work& work) {
+  const size_t expected = entry.parameter_size;
   const void* buffer = nullptr;
   const size_t* size = nullptr;
   for (; extra != nullptr && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
@@ -87,6 +88,8 @@ std::shared_ptr<Parameter> ReadParameter(void** extra, size_t expected, Work& wo
           " has a parameter of ", expected, " bytes, and is given ", *size);
   auto parameter = std::make_shared<Parameter>();
   std::memcpy(parameter->words.data(), buffer, expected);
+  // Padding may hold the rest of an old address, and would make a pointer of the flag before it.
+  entry.clear_padding(parameter->words.data());
   for (size_t i = 0; i < expected / sizeof(uint64_t); ++i) {
     if (uint64_t& word = parameter->words[i]; IsDeviceAddress(word) || IsPinned(word)) {
       word = reinterpret_cast<uint64_t>(Translate(word, 0, i == 0, work));
@@ -157,7 +160,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
         host.State(), host.Entry(function->name), {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}};
     CheckShape(*function, grid.size, grid.block_size);
     Work work{"kernel " + function->name, {{function->module}}};
-    const auto parameter = ReadParameter(extra, grid.entry.parameter_size, work);
+    const auto parameter = ReadParameter(extra, grid.entry, work);
     work.run = [=] {
       RunGrid({grid.state, grid.entry, grid.size, grid.block_size, parameter.get(), host.SharedMemory()});
     };

@@ -38,10 +38,18 @@ inline unsigned Lane() {
   return ((state.thread.z * state.block_size.y + state.thread.y) * state.block_size.x + state.thread.x) % 32;
 }
 
+/// Only GCC compiles kernels that are run. Clang merely checks them, and lacks the builtin.
+template <typename Parameter>
+void ClearPadding([[maybe_unused]] void* parameter) {
+#ifndef __clang__
+  __builtin_clear_padding(static_cast<Parameter*>(parameter));
+#endif
+}
+
 template <auto kKernel, typename Parameter>
 constexpr KernelEntry EntryOf(void (* /*kernel*/)(Parameter)) {
   return {[](const void* parameter) { kKernel(*static_cast<const Parameter*>(parameter)); },
-          sizeof(Parameter)};
+          sizeof(Parameter), ClearPadding<Parameter>};
 }
 
 }  // namespace plait::stand_in

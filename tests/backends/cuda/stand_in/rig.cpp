@@ -8,7 +8,7 @@ namespace plait::stand_in {
 
 std::string Compile(const std::string& body, const std::string& target) {
   const std::string source = R"(// plait kernel
-struct Params { float* out; const float* in; long long n; };
+struct Params { float* out; const float* in; int n; };
 template <int kSize> __device__ float* Tile() { __shared__ float tile[kSize]; return tile; }
 extern "C" __global__ void __launch_bounds__(256) run(const __grid_constant__ Params params) {
   float* out = params.out;

@@ -20,7 +20,7 @@ namespace plait::stand_in {
 struct Params {
   CUdeviceptr out = 0;
   CUdeviceptr in = 0;
-  long long n = 0;
+  long long n = 0;  ///< To the kernel, an int and its padding.
 };
 
 /// A kernel `run` with this body, which sees `out`, `in`, `n` and its thread `t`. It is a cubin for "sm_" and
