@@ -202,6 +202,8 @@ PAGE = b"\n\n\n<!DOCTYPE html>\n<html><title>404</title></html>\n"
         (png(17000, 17000, 1, 0, []) + bytes(40000), "at most 268435456"),
         (saved(PICTURE, "TIFF"), "TIFF"),
         (saved(PICTURE, "WEBP"), "WebP"),
+        (saved(PICTURE, "PPM"), "PPM picture"),
+        (b"P2\r\n# made by hand\r\n2 1\r\n255\r\n0 255\r\n", "PPM picture"),
         (archive("x.npy"), "zip archive"),
         (POINTER, "Git LFS pointer"),
         (PAGE, "web page"),

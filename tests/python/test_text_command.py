@@ -163,6 +163,11 @@ def test_a_first_line_that_may_be_a_title_or_a_bad_row_gets_the_blame(tmp_path, 
     assert read_as(tmp_path, "#" + text, f32, ANY)[0] is not None
 
 
+@pytest.mark.parametrize("text", ["P1 P2\n1 2\n3 4", "P2\n1,2\n3,4", "#P2\n1 2\n3 4", "P9\n1 2\n3 4"])
+def test_a_table_is_not_taken_for_a_picture_in_plain_text(tmp_path, text):
+    assert read_as(tmp_path, text, f32, [2, 2])[0].tolist() == [[1, 2], [3, 4]]
+
+
 def test_a_shape_settles_what_is_ambiguous(tmp_path):
     assert read_as(tmp_path, "1,5\n2,5", f32, ANY, "--shape", "2x1")[0].tolist() == [[1.5], [2.5]]
     assert read_as(tmp_path, "1,5\n2,5", f32, ANY, "--shape", "2x2")[0].tolist() == [[1, 5], [2, 5]]

@@ -13,6 +13,7 @@
 #include "tensors/quantization.hpp"
 #include "text/format.hpp"
 #include "text/lines.hpp"
+#include "text/parse.hpp"
 
 namespace plait::runner {
 namespace {
@@ -74,6 +75,20 @@ Tensor DecodeArray(std::string_view bytes, const Slot& slot) {
   return IsNpy(bytes) ? DecodeNpy(bytes, slot.info->name) : DecodeOnnxTensor(bytes, slot.info->name);
 }
 
+/// PBM, PGM or PPM. Some are plain text, whose sizes would pass for the first numbers under a title.
+bool IsNetpbm(std::string_view bytes) {
+  const std::string_view mark = Trim(TakeLine(bytes));
+  if (mark.size() != 2 || mark[0] != 'P' || mark[1] < '1' || mark[1] > '6') {
+    return false;
+  }
+  std::string_view sizes = TakeLine(bytes);
+  while (sizes.starts_with('#')) {
+    sizes = TakeLine(bytes);
+  }
+  return sizes.find_first_not_of("0123456789 ") == std::string_view::npos &&
+         SplitCells(sizes, ' ').size() == 2;
+}
+
 /// For a file that is none of the binary kinds that can be read. It names those that people may try.
 std::string TextOf(std::string_view bytes, const Slot& slot) {
   const auto has = [&](size_t offset, std::string_view mark) {
@@ -88,6 +103,9 @@ std::string TextOf(std::string_view bytes, const Slot& slot) {
   }
   if ((has(0, "RIFF") && has(8, "WEBP")) || has(0, "II*\0"sv) || has(0, "MM\0*"sv) || has(4, "ftyp")) {
     FailInput("it is WebP, TIFF, HEIF, AVIF or a video; save the picture as PNG or JPEG");
+  }
+  if (IsNetpbm(bytes)) {
+    FailInput("it starts as a PBM, PGM or PPM picture does; save a picture as PNG, or put # before a title");
   }
   return Within(slot.matrix ? "it is no .npy file or ONNX tensor"
                             : "it is no .npy file, ONNX tensor, PNG, JPEG, BMP or GIF",
