@@ -46,9 +46,9 @@ using Factory = std::unique_ptr<IWorkload> (*)(const Offer& offer);
 
 // The first that takes a node has it.
 constexpr Factory kFloatFactories[] = {
-    CreatePaired,   CreateMatMul,     CreateDepthwise,   CreateConv,   CreateConvTranspose,
-    CreatePool,     CreateRecurrent,  CreateElementwise, CreateReduce, CreateNormalization,
-    CreateSampling, CreateWeightOnly, CreateAttention};
+    CreatePaired,   CreateMatMul,     CreateDepthwise,   CreateConv,      CreateConvTranspose,
+    CreatePool,     CreateRecurrent,  CreateElementwise, CreateReduce,    CreateNormalization,
+    CreateSampling, CreateWeightOnly, CreateAttention,   CreatePooledConv};
 constexpr Factory kOtherFactories[] = {CreateConcat,     CreateGather,      CreatePad,   CreateResize,
                                        CreateArgMaxPool, CreatePlainMatMul, CreateScalar};
 constexpr Factory kGeneralFactories[] = {CreateIndexing, CreateQuantized, CreateSparse, CreatePruned};

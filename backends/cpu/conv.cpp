@@ -1,21 +1,18 @@
-/// Convolution as a matrix product: pixels by taps and input channels, times the weights.
+/// Convolutions, as products of their patches or by Winograd's method.
 #include <algorithm>
 
-#include "backends/cpu/gemm.hpp"
 #include "backends/cpu/integer/quantized_panels.hpp"
+#include "backends/cpu/patches.hpp"
 #include "backends/cpu/window.hpp"
 #include "backends/cpu/winograd.hpp"
 
 namespace plait::cpu {
 namespace {
 
-/// With no more input channels than this, the run of one tap is too short to be worth finding.
-constexpr int64_t kFewChannels = 16;
-
 class Conv final : public ConvWorkload {
  public:
   explicit Conv(const Offer& offer)
-      : ConvWorkload(offer, "conv", PackWeights(offer)),
+      : ConvWorkload(offer, "conv", PackConvWeights(offer)),
         groups_(offer.node.attributes.Int("groups")),
         may_use_winograd_(Packed() != nullptr && Winograd::MaySuit(offer)) {}
   Conv(const Offer& offer, const QuantizedPanels& weights)
@@ -34,31 +31,17 @@ class Conv final : public ConvWorkload {
     // The images of a batch are one product, unless the residual's pixels do not run on from one to the next.
     const int64_t products = residual.image == pixels * residual.pixel ? 1 : output[0];
 
-    const WindowAxis& width = window[2];
-    Patches patches{.depth = SlidingAxisOf(window[0]),
-                    .height = SlidingAxisOf(window[1]),
-                    .line = {width.input * channels, width.output, width.kernel, width.stride * channels,
-                             width.dilation * channels, width.pad_begin * channels}};
-    GemmShape shape{.rows = output[0] / products * pixels,
-                    .columns = output.Back() / groups_,
-                    .run_length = channels / groups_};
-    const bool is_pointwise = IsPointwise(window) || channels == 0;
-    const bool has_rows =
-        !is_pointwise && groups_ == 1 && channels <= kFewChannels && width.kernel > 1 && width.dilation == 1;
-    if (has_rows) {
-      patches.line.kernel = 1;
-      shape.run_length *= width.kernel;
-      shape.max_block_depth = kMaxRaggedDepth;
-    }
-    shape.runs = is_pointwise ? 1 : patches.depth.kernel * patches.height.kernel * patches.line.kernel;
-
+    auto [kind, patches, shape] = ProductOf(window, channels, groups_);
+    const bool is_pointwise = kind == ConvProduct::Kind::kPointwise;
+    shape.rows = output[0] / products * pixels;
+    shape.columns = output.Back() / groups_;
     // Strips skip padding, which would show beside an infinite weight, so theirs must not follow the workers.
     shape.workers = is_pointwise ? workers : 2;
 
     const Gemm gemm(Table(), shape, Packed() != nullptr);
-    ExecutionData data{.kernel = is_pointwise ? pointwise_
-                                 : has_rows   ? rows_
-                                              : direct_,
+    ExecutionData data{.kernel = is_pointwise                       ? pointwise_
+                                 : kind == ConvProduct::Kind::kRows ? rows_
+                                                                    : direct_,
                        .scratch_bytes = gemm.ScratchBytes(workers)};
     State state{gemm, patches, products, residual, is_pointwise};
     if (may_use_winograd_ && Winograd::Suits(window, channels, shape.columns)) {
@@ -117,18 +100,6 @@ class Conv final : public ConvWorkload {
     bool is_pointwise;
     std::optional<Winograd> winograd;
   };
-
-  static const float* PackWeights(const Offer& offer) {
-    const Operand& weights = offer.node.inputs[1];
-    if (weights.constant == nullptr) {
-      return nullptr;
-    }
-    const Shape shape = weights.type->StaticShape().value();
-    const int64_t groups = offer.node.attributes.Int("groups");
-    const int64_t depth = SizeOfAxes(shape, 1, shape.Rank());
-    return PackConstant(offer, {static_cast<const float*>(weights.constant), 1, depth}, groups, depth,
-                        shape[0] / groups);
-  }
 
   GemmOperands OperandsOf(const WorkingMemDescriptor& tensors, const State& state, int64_t image,
                           int64_t group) const {

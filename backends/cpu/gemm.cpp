@@ -152,7 +152,7 @@ void Gemm::Convolve(const GemmRegion& region, const Patches& patches, const Gemm
   ForEachBlock(region, operands, scratch, [&](const ProductBlock& block, const Part& part) {
     Patches some = patches;
     some.line.pad -= part.offset;
-    some.first_pixel = part.first_row;
+    some.first_pixel += part.first_row;
     some.first_run = part.first_run;
     some.runs = part.runs;
     some.run_length = part.length;

@@ -60,7 +60,7 @@ class Gemm {
   /// One task, where A is a matrix.
   void Multiply(int64_t task, const float* a, int64_t a_stride, const GemmOperands& operands,
                 float* scratch) const;
-  /// One task, where A is the patches of an image. `patches` has the input and the axes.
+  /// One task, where A is the patches of an image. `patches` has the input, the axes and row 0's pixel.
   void Convolve(int64_t task, const Patches& patches, const GemmOperands& operands, float* scratch) const {
     Convolve(RegionOf(task), patches, operands, scratch);
   }

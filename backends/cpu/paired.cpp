@@ -74,7 +74,7 @@ const void* PackPairs(const Offer& offer, const Matrix& b, int64_t depth, int64_
 class PairedProduct final : public Workload {
  public:
   PairedProduct(const Offer& offer, std::unique_ptr<IWorkload> product, const Shape& weights)
-      : Workload(offer.kernels, offer.node.op == "Conv" ? "conv.bf16" : "matmul.bf16"),
+      : Workload(offer.kernels, offer.node.op == "MatMul" ? "matmul.bf16" : "conv.bf16"),
         product_(std::move(product)),
         weights_(PlannedTensor::Dense(DataType::kFloat32, weights)) {}
 
@@ -84,12 +84,12 @@ class PairedProduct final : public Workload {
     return input != kX && product_->AcceptsStrides(input, tensor);
   }
 
-  /// The scratch holds x in pairs. With constant weights the product needs none.
+  /// The scratch ends with x in pairs, after the product's own.
   ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t workers) const override {
-    const PlannedTensor x = PairsOf(tensors.Input(kX), nullptr);
+    const PlannedTensor x = PairsOf(tensors.Input(kX));
     ExecutionData data = product_->Plan({InputsWith(x, tensors), tensors.outputs}, workers);
     data.kernel = Kernel();
-    data.scratch_bytes = ByteSize(x.type, x.shape);
+    data.scratch_bytes += BytesOf(x);
     return data;
   }
 
@@ -97,7 +97,9 @@ class PairedProduct final : public Workload {
            const RunContext& context) const override {
     const PlannedTensor& wide = tensors.Input(kX);
     const auto* from = wide.As<const float>();
-    auto* to = static_cast<uint16_t*>(data.scratch);
+    PlannedTensor x = PairsOf(wide);
+    x.data = static_cast<std::byte*>(data.scratch) + data.scratch_bytes - BytesOf(x);
+    auto* to = x.As<uint16_t>();
     if (wide.shape.Back() == kPictureChannels) {
       NarrowPicture(from, wide.shape.Elements() / kPictureChannels, to, context);
     } else {
@@ -105,7 +107,6 @@ class PairedProduct final : public Workload {
         Table().narrow(HalfType::kBFloat16, from + begin, to + begin, end - begin);
       });
     }
-    const PlannedTensor x = PairsOf(wide, data.scratch);
     product_->Run({InputsWith(x, tensors), tensors.outputs}, data, context);
   }
 
@@ -124,10 +125,12 @@ class PairedProduct final : public Workload {
     });
   }
 
-  static PlannedTensor PairsOf(const PlannedTensor& x, void* data) {
+  static size_t BytesOf(const PlannedTensor& x) { return ByteSize(x.type, x.shape); }
+
+  static PlannedTensor PairsOf(const PlannedTensor& x) {
     Shape shape = x.shape;
     shape[shape.Rank() - 1] = DivideUp<int64_t>(shape.Back(), 2);
-    return PlannedTensor::Dense(x.type, shape, data);
+    return PlannedTensor::Dense(x.type, shape);
   }
 
   InputList InputsWith(const PlannedTensor& x, const WorkingMemDescriptor& tensors) const {
@@ -163,7 +166,7 @@ bool Suits(const NodeInfo& node, const Shape& weights) {
 
 std::unique_ptr<IWorkload> CreatePaired(const Offer& offer) {
   const NodeInfo& node = offer.node;
-  const bool is_conv = node.op == "Conv";
+  const bool is_conv = node.op == "Conv" || node.op == "PooledConv";
   if (offer.kernels.pairs == nullptr || offer.context.GetPrecision() != Precision::kBFloat16 ||
       (!is_conv && node.op != "MatMul") || node.inputs[kWeights].constant == nullptr) {
     return nullptr;
@@ -184,7 +187,8 @@ std::unique_ptr<IWorkload> CreatePaired(const Offer& offer) {
   inputs[kWeights].type = &halved;
   const NodeInfo of_pairs{node.op, node.attributes, inputs, node.outputs};
   const Offer inner{of_pairs, packed, *offer.kernels.pairs};
-  return std::make_unique<PairedProduct>(offer, is_conv ? CreateConv(inner) : CreateMatMul(inner), shape);
+  const auto create = node.op == "PooledConv" ? CreatePooledConv : is_conv ? CreateConv : CreateMatMul;
+  return std::make_unique<PairedProduct>(offer, create(inner), shape);
 }
 
 }  // namespace plait::cpu

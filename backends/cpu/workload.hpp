@@ -44,6 +44,7 @@ std::unique_ptr<IWorkload> CreatePaired(const Offer& offer);
 std::unique_ptr<IWorkload> CreateMatMul(const Offer& offer);
 std::unique_ptr<IWorkload> CreateAttention(const Offer& offer);
 std::unique_ptr<IWorkload> CreateConv(const Offer& offer);
+std::unique_ptr<IWorkload> CreatePooledConv(const Offer& offer);
 std::unique_ptr<IWorkload> CreateConvTranspose(const Offer& offer);
 std::unique_ptr<IWorkload> CreateDepthwise(const Offer& offer);
 std::unique_ptr<IWorkload> CreatePool(const Offer& offer);

@@ -82,28 +82,50 @@ Patch TransposedPatchAt(const Window& window, const Shape& index, const Strides&
   return patch;
 }
 
+/// One result, before the epilogue.
 template <bool kIsTransposed>
-void Conv(const Call& call) {
+double Convolve(const Call& call, const Window& window, const Shape& index) {
   const PlannedTensor& x = call.Input(0);
   const PlannedTensor& weights = call.Input(1);
-  const PlannedTensor& y = call.Output();
-  const Window window =
-      (kIsTransposed ? TransposedWindow : ConvWindow)(call.attributes, x.shape, weights.shape);
   const int64_t group_inputs = weights.shape.Back();
   const int64_t group_outputs = weights.shape[0] / call.attributes.Int("groups");
+  const int64_t channel = index.Back();
+  Strides weight_strides = weights.strides;
+  Patch patch = kIsTransposed ? TransposedPatchAt(window, index, x.strides, weight_strides)
+                              : PatchAt(window, index, x.strides, weight_strides);
+  patch.shape[index.Rank() - 1] = group_inputs;
+  patch.input_offset += channel / group_outputs * group_inputs * x.strides.Back();
+  patch.weight_offset += channel * weights.strides[0];
+  double sum = 0;
+  Walk(patch.shape, {patch.input_strides, weight_strides}).ForEach([&](const Walk::Offsets& at, int64_t) {
+    sum += Load(x, patch.input_offset + at[0]) * Load(weights, patch.weight_offset + at[1]);
+  });
+  return sum;
+}
+
+template <bool kIsTransposed>
+void Conv(const Call& call) {
+  const Window window = (kIsTransposed ? TransposedWindow : ConvWindow)(call.attributes, call.Input(0).shape,
+                                                                        call.Input(1).shape);
   ForEachResult(call, [&](const Shape& index, int64_t position) {
-    const int64_t channel = index.Back();
-    Strides weight_strides = weights.strides;
-    Patch patch = kIsTransposed ? TransposedPatchAt(window, index, x.strides, weight_strides)
-                                : PatchAt(window, index, x.strides, weight_strides);
-    patch.shape[index.Rank() - 1] = group_inputs;
-    patch.input_offset += channel / group_outputs * group_inputs * x.strides.Back();
-    patch.weight_offset += channel * weights.strides[0];
-    double sum = 0;
-    Walk(patch.shape, {patch.input_strides, weight_strides}).ForEach([&](const Walk::Offsets& at, int64_t) {
-      sum += Load(x, patch.input_offset + at[0]) * Load(weights, patch.weight_offset + at[1]);
-    });
-    Store(y, position, ApplyEpilogue(call, index, sum));
+    Store(call.Output(), position, ApplyEpilogue(call, index, Convolve<kIsTransposed>(call, window, index)));
+  });
+}
+
+void PooledConv(const Call& call) {
+  const Window conv = ConvWindow(call.attributes, call.Input(0).shape, call.Input(1).shape);
+  const Window pool = PoolWindowAfter(call.attributes, conv);
+  ForEachResult(call, [&](const Shape& index, int64_t position) {
+    const Taps lines = TapsWithin(pool[1], index[1], 0, pool[1].input);
+    const Taps pixels = TapsWithin(pool[2], index[2], 0, pool[2].input);
+    double largest = -std::numeric_limits<double>::infinity();
+    for (int64_t line = lines.position; line < lines.position + lines.count; ++line) {
+      for (int64_t pixel = pixels.position; pixel < pixels.position + pixels.count; ++pixel) {
+        const double sum = Convolve<false>(call, conv, {index[0], line, pixel, index[3]});
+        largest = kMaximum(largest, ApplyEpilogue(call, index, sum));
+      }
+    }
+    Store(call.Output(), position, largest);
   });
 }
 
@@ -189,7 +211,7 @@ void AveragePool(const Call& call) {
 
 constexpr KernelDef kKernels[] = {
     {"Conv", Conv<false>}, {"ConvTranspose", Conv<true>}, {"ArgMaxPool", ArgMaxPool},
-    {"MaxPool", MaxPool},  {"AveragePool", AveragePool},
+    {"MaxPool", MaxPool},  {"AveragePool", AveragePool},  {"PooledConv", PooledConv},
 };
 
 }  // namespace

@@ -3,10 +3,12 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <plait/model.hpp>
 
 #include "core/bytes.hpp"
+#include "formats/file_pieces.hpp"
 
 namespace plait {
 
@@ -23,7 +25,9 @@ class UnknownSignature : public Error {
 // The model's constants may share `file`.
 
 namespace onnx {
-Model Import(const std::string& name, const SharedBytes& file, const ReadSettings& settings);
+/// Around each large tensor of the main graph. There are none unless the file's outer fields are all sound.
+std::vector<Cut> CutsOf(const StoredFile& file);
+Model Import(const std::string& name, const FilePieces& file, const ReadSettings& settings);
 /// ONNX has no signature, so this goes by the first fields. It holds for a model that is cut short, too.
 bool LooksLikeModel(std::string_view file);
 }  // namespace onnx

@@ -17,6 +17,7 @@ cold_sources += files(
   'compose/sizes.cpp',
   'compose/unique.cpp',
   'detect.cpp',
+  'file_pieces.cpp',
   'model_io.cpp',
   'native/reader.cpp',
   'native/writer.cpp',

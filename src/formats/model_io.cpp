@@ -1,5 +1,6 @@
 #include "formats/model_io.hpp"
 
+#include <algorithm>
 #include <new>
 #include <string>
 
@@ -35,7 +36,7 @@ Model ReadNamed(const std::string& name, const Read& read) {
   }
 }
 
-Model Parse(const std::string& name, const SharedBytes& bytes, const ReadSettings& given) {
+Model Parse(const std::string& name, FileFormat format, const FilePieces& file, const ReadSettings& given) {
   ReadSettings settings = given;
   size_t bytes_left = given.limits.reading_bytes;
   settings.source = [&](size_t size) {
@@ -45,15 +46,26 @@ Model Parse(const std::string& name, const SharedBytes& bytes, const ReadSetting
     bytes_left -= size;
     return given.source(size);
   };
-  const FileFormat format = DetectFormat(bytes.Span());
   if (format == FileFormat::kTflite) {
-    return tflite::Import(name, bytes, settings);
+    return tflite::Import(name, file.Part(0, file.Size()), settings);
   }
   if (!settings.signature.empty()) {
     throw UnknownSignature(
         Format("there is no signature {}; only TFLite files have signatures", Quote(settings.signature)));
   }
-  return (format == FileFormat::kPlait ? native::Read : onnx::Import)(name, bytes, settings);
+  return (format == FileFormat::kPlait ? native::Read : onnx::Import)(name, file, settings);
+}
+
+/// What can be neither cut as a `.plait` file nor as ONNX is read whole, and its reader names any fault.
+Model ReadStored(const std::string& name, const StoredFile& file, const ReadSettings& settings) {
+  if (const std::vector<Cut> cuts = native::CutsOf(file, settings); !cuts.empty()) {
+    return Parse(name, FileFormat::kPlait, {file, cuts, settings.source}, settings);
+  }
+  if (const std::vector<Cut> cuts = onnx::CutsOf(file); !cuts.empty()) {
+    return Parse(name, FileFormat::kOnnx, {file, cuts, settings.source}, settings);
+  }
+  const FilePieces whole(file, {}, settings.source);
+  return Parse(name, DetectFormat(whole.Spans().front()), whole, settings);
 }
 
 ReadSettings SettingsOf(const ReadOptions& options) {
@@ -70,13 +82,17 @@ Model ReadModel(const std::filesystem::path& path, ReadSettings settings) {
     if (settings.data_folder.empty()) {
       settings.data_folder = path.has_parent_path() ? path.parent_path() : ".";
     }
-    return Parse(path.string(), file.Read(0, file.Size(), settings.source), settings);
+    const auto read = [&](size_t offset, std::span<std::byte> to) { file.ReadInto(offset, to); };
+    return ReadStored(path.string(), {file.Size(), read}, settings);
   });
 }
 
 Model ReadModel(std::span<const std::byte> bytes, const ReadSettings& settings) {
   const std::string name = "model in memory";
-  return ReadNamed(name, [&] { return Parse(name, SharedBytes::CopyOf(bytes, settings.source), settings); });
+  const auto read = [&](size_t offset, std::span<std::byte> to) {
+    std::copy_n(bytes.data() + offset, to.size(), to.data());
+  };
+  return ReadNamed(name, [&] { return ReadStored(name, {bytes.size(), read}, settings); });
 }
 
 MappedModel MapModel(const std::filesystem::path& path, const ReadSettings& settings) {
@@ -85,7 +101,7 @@ MappedModel MapModel(const std::filesystem::path& path, const ReadSettings& sett
     if (DetectFormat(file.Span()) != FileFormat::kPlait) {
       Fail(ErrorCode::kUnsupported, "only the weights of a .plait file can be cached, so convert it first");
     }
-    return Parse(path.string(), file, settings);
+    return Parse(path.string(), FileFormat::kPlait, FilePieces(file), settings);
   });
   return {model, reinterpret_cast<const native::Header*>(file.data.get())->digest};
 }

@@ -152,9 +152,14 @@ InputFile::~InputFile() {
 
 SharedBytes InputFile::Read(uint64_t offset, size_t size, const ByteSource& source) const {
   std::shared_ptr<std::byte> data = source(size);
-  for (size_t done = 0; done < size;) {
+  ReadInto(offset, {data.get(), size});
+  return {std::move(data), size};
+}
+
+void InputFile::ReadInto(uint64_t offset, std::span<std::byte> to) const {
+  for (size_t done = 0; done < to.size();) {
     const ssize_t count =
-        pread(descriptor_, data.get() + done, size - done, static_cast<off_t>(offset + done));
+        pread(descriptor_, to.data() + done, to.size() - done, static_cast<off_t>(offset + done));
     if (count > 0) {
       done += count;
     } else if (count == 0) {
@@ -163,7 +168,6 @@ SharedBytes InputFile::Read(uint64_t offset, size_t size, const ByteSource& sour
       FailOn(path_, "read", errno);
     }
   }
-  return {std::move(data), size};
 }
 
 SharedBytes InputFile::Map() const {

@@ -21,6 +21,7 @@ class InputFile {
 
   uint64_t Size() const { return size_; }
   SharedBytes Read(uint64_t offset, size_t size, const ByteSource& source) const;
+  void ReadInto(uint64_t offset, std::span<std::byte> to) const;
   /// All of it, in pages that other processes share. Only on request, since a mapped file that another
   /// process cuts short kills its reader.
   SharedBytes Map() const;

@@ -27,9 +27,20 @@ class Folder {
       for (size_t i = 0; i < constants->size(); ++i) {
         rewriter_.Replace(kept.outputs[i], (*constants)[i]);
       }
+      FreeInputs(kept);
     } else if (kept.op->view != nullptr) {
       const ValueId view = kept.outputs[0];
       rewriter_.Replace(view, rewriter_.FoldQuantizedView(kept).value_or(view));
+    }
+  }
+
+  /// At once, or a model whose weights all get transposed would have them twice by the end of the pass.
+  void FreeInputs(const GraphNode& folded) {
+    rewriter_.Release(folded.inputs);
+    for (const ValueId id : folded.inputs) {
+      if (id != kNoValue && rewriter_.Uses(id) == 0) {
+        graph_.values[id].data = nullptr;
+      }
     }
   }
 
@@ -53,16 +64,21 @@ class Folder {
     const auto first = static_cast<ValueId>(graph_.values.size());
     const auto move_out = [&](ValueId& id) { id += id != kNoValue ? first : 0; };
     std::ranges::move(branch.values, std::back_inserter(graph_.values));
+    for (GraphNode& inner : branch.nodes) {
+      std::ranges::for_each(inner.inputs, move_out);
+      std::ranges::for_each(inner.outputs, move_out);
+      rewriter_.Retain(inner.inputs);
+    }
+    std::ranges::for_each(branch.outputs, move_out);
+    rewriter_.Retain(branch.outputs);
     for (size_t i = 0; i < branch.inputs.size(); ++i) {
       rewriter_.Replace(first + branch.inputs[i], node.inputs[i + 1]);
     }
     for (GraphNode& inner : branch.nodes) {
-      std::ranges::for_each(inner.inputs, move_out);
-      std::ranges::for_each(inner.outputs, move_out);
       Visit(std::move(inner));
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      rewriter_.Replace(node.outputs[i], first + branch.outputs[i]);
+      rewriter_.Replace(node.outputs[i], branch.outputs[i]);
     }
   }
 
@@ -74,6 +90,8 @@ class Folder {
 
 void FoldConstants(Graph& graph, const PassContext& context) {
   Folder(graph, context).Run();
+  // The folded nodes name constants that are gone.
+  RemoveDeadCode(graph, context);
 }
 
 void DequantizeWeights(Graph& graph, const PassContext& context) {

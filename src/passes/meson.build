@@ -24,6 +24,7 @@ cold_sources += files(
   'offer.cpp',
   'pads.cpp',
   'passes.cpp',
+  'pools.cpp',
   'quantized_view.cpp',
   'rewriter.cpp',
   'rule.cpp',

@@ -71,6 +71,7 @@ constexpr Pass kPipeline[] = {
     kDeadCode,
     kShare,
     {"pruned", PruneWeights, WantsPruning},
+    {"pools", FusePools, HasBackend},
     {"attention", FuseAttention, WantsAttention},
     {"siblings", MergeSiblings, WantsSiblings},
     {"narrow", NarrowFloats, WantsNarrowing},

@@ -89,6 +89,8 @@ void PruneWeights(Graph& graph, const PassContext& context);
 /// Makes one Attention of two products and the Softmax between them, with their scale, mask, guard against
 /// NaN and following Transpose. Like the next three passes, it leaves no dead code.
 void FuseAttention(Graph& graph, const PassContext& context);
+/// Makes a PooledConv of a picture's convolution and the MaxPool after it.
+void FusePools(Graph& graph, const PassContext& context);
 /// Makes one MatMul of those that multiply the same input by constants, with its results as slices.
 void MergeSiblings(Graph& graph, const PassContext& context);
 /// Keeps the operands and results of products in `narrowed_type`, with what lies between them where that is

@@ -79,7 +79,7 @@ std::vector<ValueId> Rewriter::EmitAgain(GraphNode node) {
 void Rewriter::Replace(ValueId old, ValueId replacement) {
   if (old != replacement) {
     const int64_t uses = FactsOf(old).uses;
-    FactsOf(replacement).uses += uses;
+    FactsOf(Current(replacement)).uses += uses;
     FactsOf(old).replacement = replacement;
   }
 }

@@ -47,6 +47,8 @@ class Rewriter {
   /// Later users of `old` get `replacement`.
   void Replace(ValueId old, ValueId replacement);
   ValueId Current(ValueId id) const;
+  /// Adds one use of each value, for nodes that come from another graph.
+  void Retain(const std::vector<ValueId>& ids) { CountUses(ids); }
   /// Takes back one use of each value, for the inputs of nodes that a replacement has left dead.
   void Release(const std::vector<ValueId>& ids) { CountUses(ids, -1); }
 

@@ -143,10 +143,33 @@ std::vector<Case> Pools() {
   };
 }
 
+/// Before the pool the result is that of the convolution of this image above, less 5: -1, 1; 5, 7.
+Case Pooled(Attributes attributes, const Shape& shape, const std::vector<double>& expected) {
+  attributes.Set("pool_kernel", Ints{2, 2});
+  return {{"PooledConv", {Count({1, 3, 3, 1}, 1), F32({1, 2, 2, 1}, {1, 0, 2, -1}), Row({-5})}, attributes},
+          {F32(shape, expected)},
+          kFloats};
+}
+
+std::vector<Case> PooledConvolutions() {
+  const Ints ones = {1, 1};
+  const Ints twos = {2, 2};
+  return {
+      Pooled({{"pool_strides", ones}, {"pool_pads", Ints{0, 0, 0, 0}}}, {1, 1, 1, 1}, {7}),
+      Pooled({{"pool_strides", ones}, {"pool_pads", Ints{1, 1, 0, 0}}}, {1, 2, 2, 1}, {-1, 1, 5, 7}),
+      Pooled({{"pool_strides", ones}, {"pool_pads", Ints{1, 1, 0, 0}}, {"activation", "Relu"}}, {1, 2, 2, 1},
+             {0, 1, 5, 7}),
+      Pooled({{"pool_strides", twos}, {"pool_pads", Ints{2, 0, 0, 0}}}, {1, 2, 1, 1}, {-kInf, 7}),
+      Pooled({{"pool_strides", twos}, {"pool_pads", Ints{1, 0, 0, 0}}}, {1, 1, 1, 1}, {1}),
+      Pooled({{"pool_strides", twos}, {"pool_pads", Ints{1, 0, 0, 0}}, {"pool_ceil_mode", 1}}, {1, 2, 1, 1},
+             {1, 7}),
+  };
+}
+
 }  // namespace
 
 std::vector<Case> WindowCases() {
-  return Together({Convolutions(), Transposed(), Pools()});
+  return Together({Convolutions(), Transposed(), Pools(), PooledConvolutions()});
 }
 
 }  // namespace plait::test

@@ -88,7 +88,8 @@ TEST_CASE("an expanded constant takes its memory from the load's source") {
                                                requests.push_back(size);
                                                return AllocateBytes(size);
                                              }});
-  CHECK(requests == std::vector{file.size(), tensor.Bytes()});
+  CHECK(requests.back() == tensor.Bytes());
+  CHECK(std::ranges::count_if(requests, [&](size_t size) { return size > file.size(); }) == 1);
 }
 
 TEST_CASE("the numbers of a masked buffer are checked before anything is allocated") {

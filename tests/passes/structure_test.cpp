@@ -60,6 +60,20 @@ TEST_CASE("an If on known sizes is inlined, and others are trimmed") {
   CheckPasses({3, 3}, "Shape Gather Equal If MatMul+Relu Abs", choose(0));
 }
 
+TEST_CASE("folding frees no constant that is still to be used, in an inlined branch or after it") {
+  CheckPasses({2, 3}, "Add Sub Mul Max", [](GraphBuilder& b, Value x) {
+    const Value outer = b.Op("Neg", {RandomWeights(b, {2, 3})});
+    const auto branch = [&] {
+      const Value own = RandomWeights(b, {2, 3}, 2);
+      return Values{b.Op("Add", {b.Op("Abs", {outer}), b.Op("Sin", {outer})}), b.Op("Cos", {own}), own};
+    };
+    const Values results = b.If(b.Op("Equal", {b.Ints({1}), b.Ints({1})}), branch, branch);
+    const Value twice = b.Op("Add", {b.Op("Exp", {results[1]}), b.Op("Tanh", {results[1]})});
+    return b.Op("Max",
+                {b.Op("Mul", {b.Op("Sub", {b.Op("Add", {x, results[0]}), twice}), results[2]}), outer});
+  });
+}
+
 TEST_CASE("nodes that change nothing go") {
   const auto slice = [](int64_t start, int64_t end, int64_t step) {
     return [=](GraphBuilder& b, Value x) {
@@ -138,7 +152,7 @@ TEST_CASE("transposes that do not cancel stay") {
 TEST_CASE("whole networks come down to their heavy operators") {
   const Network convnet(SmallConvNet());
   CHECK(convnet.Ops() ==
-        "Transpose Conv+Bias+Relu MaxPool Conv+Bias+Relu Conv+Bias+Add+Relu ReduceMean Transpose Flatten "
+        "Transpose PooledConv+Bias+Relu Conv+Bias+Relu Conv+Bias+Add+Relu ReduceMean Transpose Flatten "
         "MatMul Softmax");
   const Tensors picture = Inputs(RandomTensor({2, 3, 10, 12}));
   CHECK(Distance(convnet.Run(picture), Network(SmallConvNet(), Plainly()).Run(picture)) < 1e-5);

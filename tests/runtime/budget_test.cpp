@@ -61,7 +61,7 @@ TEST_CASE("the statistics count each kind of memory, as the allocator sees it") 
   const NetworkId id = rig.runtime->LoadNetwork(file.path);
   CHECK(rig.Host().weight_bytes == rig.runtime->GetNetworkInfo(id).weight_bytes);
   CHECK(rig.Host().loading_bytes == 0);
-  CHECK(rig.Host().peak_bytes >= rig.Host().weight_bytes + std::filesystem::file_size(file.path));
+  CHECK(rig.Host().peak_bytes >= 2 * rig.Host().weight_bytes);  // Its one matrix, as read and as packed.
 
   auto handle = rig.HandleOf(Quadratic(), "cpu");
   handle->BindState({{.output = "y", .input = "x", .shape = Shape{1024}}});

@@ -29,7 +29,7 @@ int64_t ResidentBytes() {
 TEST_CASE("Free() gives the pages back, from every thread") {
   const auto runtime = IRuntime::Create();
   const NetworkId id = runtime->LoadNetwork(SmallConvNet(32));
-  const Tensors inputs = Inputs(RandomTensor({1, 3, 160, 160}));
+  const Tensors inputs = Inputs(RandomTensor({1, 3, 208, 208}));
   std::vector<std::unique_ptr<IWorkingMemHandle>> handles(8);
   const auto on_each_thread = [&](const auto& action) {
     std::vector<std::jthread> threads;

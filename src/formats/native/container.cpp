@@ -22,28 +22,40 @@ constexpr size_t kLargestGraph = INT32_MAX - 1;
 
 }  // namespace
 
-Sections OpenContainer(Bytes file) {
+std::optional<Sections> SectionsOf(const Header& header, size_t file_size) {
+  const size_t weights_begin = RoundUp<size_t>(header.graph_end, kBufferAlignment);
+  if (header.graph_end < sizeof(header) || header.graph_end > kLargestGraph || weights_begin > file_size) {
+    return std::nullopt;
+  }
+  return Sections{header.graph_end, weights_begin};
+}
+
+Sections OpenContainer(const FilePieces& file) {
   Header header{};
-  if (file.size() < sizeof(header)) {
+  if (file.Size() < sizeof(header)) {
     Fail(ErrorCode::kMalformedModel, "the file is cut short: it ends inside its header");
   }
-  std::memcpy(&header, file.data(), sizeof(header));
+  const Bytes header_bytes = file.Part(0, sizeof(header)).Span();
+  std::memcpy(&header, header_bytes.data(), sizeof(header));
   if (header.format_version != kFormatVersion) {
     Fail(ErrorCode::kUnsupported, "the file has format version {}, and this plait reads version {}",
          header.format_version, kFormatVersion);
   }
-  if (header.file_size != file.size()) {
+  if (header.file_size != file.Size()) {
     Fail(ErrorCode::kMalformedModel, "the file is {}: it has {} bytes, and its header says {}",
-         file.size() < header.file_size ? "cut short" : "too long", file.size(), header.file_size);
+         file.Size() < header.file_size ? "cut short" : "too long", file.Size(), header.file_size);
   }
-  if (header.digest != DigestOf({{file.first(offsetof(Header, digest)), file.subspan(sizeof(header))}})) {
+  std::vector<Bytes> pieces = file.Spans();
+  pieces.front() = pieces.front().subspan(sizeof(header));
+  pieces.insert(pieces.begin(), header_bytes.first(offsetof(Header, digest)));
+  if (header.digest != DigestOf(pieces)) {
     Fail(ErrorCode::kMalformedModel, "the file is damaged: its content does not match its digest");
   }
-  const size_t weights_begin = RoundUp<size_t>(header.graph_end, kBufferAlignment);
-  if (header.graph_end < sizeof(header) || header.graph_end > kLargestGraph || weights_begin > file.size()) {
+  const std::optional<Sections> sections = SectionsOf(header, file.Size());
+  if (!sections) {
     Fail(ErrorCode::kMalformedModel, "the graph cannot end at byte {}", header.graph_end);
   }
-  return {file.first(header.graph_end), file.subspan(weights_begin)};
+  return *sections;
 }
 
 void WriteContainer(const std::filesystem::path& path, Bytes flatbuffer, const std::vector<Bytes>& buffers) {

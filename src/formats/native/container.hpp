@@ -5,11 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "core/digest.hpp"
+#include "formats/file_pieces.hpp"
 
 namespace plait::native {
 
@@ -31,12 +33,15 @@ struct Header {
 };
 
 struct Sections {
-  Bytes graph;  ///< A flatbuffer that is yet to be verified.
-  Bytes weights;
+  size_t graph_end;  ///< Of a flatbuffer that starts with the file, and is yet to be verified.
+  size_t weights_begin;
 };
 
+/// What the header says, if that is possible for a file of this size.
+std::optional<Sections> SectionsOf(const Header& header, size_t file_size);
+
 /// Checks the version, the size and the digest.
-Sections OpenContainer(Bytes file);
+Sections OpenContainer(const FilePieces& file);
 
 /// Each buffer goes to the next multiple of kBufferAlignment.
 void WriteContainer(const std::filesystem::path& path, Bytes flatbuffer, const std::vector<Bytes>& buffers);

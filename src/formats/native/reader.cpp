@@ -23,17 +23,26 @@ static_assert(static_cast<DataType>(schema::ElementType::MAX) == kLastDataType);
 static_assert(static_cast<DataType>(schema::ElementType::Bool) == DataType::kBool);
 static_assert(static_cast<PortRole>(schema::Role::MAX) == PortRole::kSparseExtent);
 
-const schema::Model& VerifiedRoot(Bytes graph, const Limits& limits) {
+/// Null if it is no valid flatbuffer.
+const schema::Model* VerifiedRoot(Bytes graph, const Limits& limits) {
   // A graph and a node for each level of nesting, and a few tables above and below them. There is room for
   // a level too many, which gets a better message from the reader.
   const size_t deepest_table = 2 * std::min(limits.nesting, graph.size() / 4) + 8;
   const size_t most_tables = graph.size() / sizeof(flatbuffers::uoffset_t);
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(graph.data()), graph.size(), deepest_table,
                                  most_tables);
-  if (!schema::VerifyModelBuffer(verifier)) {
-    Fail(kMalformed, "the graph is not a valid flatbuffer, or it nests or repeats its tables too much");
+  return schema::VerifyModelBuffer(verifier) ? schema::GetModel(graph.data()) : nullptr;
+}
+
+/// Empty if it may follow a buffer that ends at `end`, among weights of `size` bytes.
+std::string FaultOf(const schema::Buffer& buffer, uint64_t end, size_t size) {
+  if (buffer.offset() > size || buffer.size() > size - buffer.offset()) {
+    return "lies outside the file";
   }
-  return *schema::GetModel(graph.data());
+  if (buffer.offset() % kBufferAlignment != 0) {
+    return Format("is not aligned to {} bytes", kBufferAlignment);
+  }
+  return buffer.offset() < end ? "starts before the end of the one before it" : "";
 }
 
 Digest ReadIdentity(const flatbuffers::Vector<uint8_t>& stored) {
@@ -47,8 +56,11 @@ Digest ReadIdentity(const flatbuffers::Vector<uint8_t>& stored) {
 
 class Reader {
  public:
-  Reader(const SharedBytes& file, const Sections& sections, const ReadSettings& settings)
-      : file_(file), settings_(settings), weights_(sections.weights), items_left_(sections.graph.size()) {}
+  Reader(const FilePieces& file, const Sections& sections, const ReadSettings& settings)
+      : file_(file),
+        settings_(settings),
+        weights_begin_(sections.weights_begin),
+        items_left_(sections.graph_end) {}
 
   void ReadModel(const schema::Model& stored, ModelData& model) {
     ReadOperators(stored, model.custom_ops);
@@ -141,28 +153,22 @@ class Reader {
   void ReadBuffers(const schema::Model& stored) {
     uint64_t end = 0;
     for (const schema::Buffer* buffer : *stored.buffers()) {
-      const uint64_t offset = buffer->offset();
-      if (offset > weights_.size() || buffer->size() > weights_.size() - offset) {
-        Fail(kMalformed, "buffer {} lies outside the file", buffers_.size());
+      if (const std::string fault = FaultOf(*buffer, end, file_.Size() - weights_begin_); !fault.empty()) {
+        Fail(kMalformed, "buffer {} {}", buffers_.size(), fault);
       }
-      if (offset % kBufferAlignment != 0) {
-        Fail(kMalformed, "buffer {} is not aligned to {} bytes", buffers_.size(), kBufferAlignment);
-      }
-      if (offset < end) {
-        Fail(kMalformed, "buffer {} starts before the end of the one before it", buffers_.size());
-      }
-      end = offset + buffer->size();
-      buffers_.push_back({Expand(weights_.subspan(offset, buffer->size()), buffer->masking())});
+      end = buffer->offset() + buffer->size();
+      buffers_.push_back(
+          {Expand(file_.Part(weights_begin_ + buffer->offset(), buffer->size()), buffer->masking())});
     }
   }
 
-  SharedBytes Expand(Bytes stored, const schema::Masking* masking) const {
+  SharedBytes Expand(const SharedBytes& stored, const schema::Masking* masking) const {
     if (masking == nullptr) {
-      return {file_.Share(stored.data()), stored.size()};
+      return stored;
     }
     try {
-      return Unmask({masking->elements(), masking->fill(), masking->width(), masking->has_signs()}, stored,
-                    settings_.source);
+      return Unmask({masking->elements(), masking->fill(), masking->width(), masking->has_signs()},
+                    stored.Span(), settings_.source);
     } catch (const Error& error) {
       Rethrow(error, Format("buffer {}", buffers_.size()));
     }
@@ -268,9 +274,9 @@ class Reader {
     return graph;
   }
 
-  const SharedBytes& file_;
+  const FilePieces& file_;
   const ReadSettings& settings_;
-  Bytes weights_;
+  size_t weights_begin_;
   size_t items_left_;
   size_t nodes_ = 0;
   std::vector<const OpDef*> operators_;
@@ -279,15 +285,49 @@ class Reader {
 
 }  // namespace
 
-Model Read(const std::string& name, const SharedBytes& file, const ReadSettings& settings) {
-  const Sections sections = OpenContainer(file.Span());
+std::vector<Cut> CutsOf(const StoredFile& file, const ReadSettings& settings) {
+  Header header{};
+  file.read(0, std::as_writable_bytes(std::span(&header, 1)).first(std::min(sizeof(header), file.size)));
+  const std::optional<Sections> sections = SectionsOf(header, file.size);
+  if (!sections || !std::ranges::equal(header.identifier, kIdentifier) ||
+      header.format_version != kFormatVersion) {
+    return {};
+  }
+  const std::shared_ptr<std::byte> graph = settings.source(sections->graph_end);
+  file.read(0, {graph.get(), sections->graph_end});
+  const schema::Model* stored = VerifiedRoot({graph.get(), sections->graph_end}, settings.limits);
+  if (stored == nullptr) {
+    return {};
+  }
+  std::vector<Cut> cuts;
+  uint64_t end = 0;
+  bool is_among_small = false;
+  for (const schema::Buffer* buffer : *stored->buffers()) {
+    if (!FaultOf(*buffer, end, file.size - sections->weights_begin).empty()) {
+      return {};
+    }
+    end = buffer->offset() + buffer->size();
+    const bool is_large = buffer->size() >= file.LeastPiece();
+    if (is_large || !is_among_small) {
+      cuts.push_back({sections->weights_begin + buffer->offset()});
+    }
+    is_among_small = !is_large;
+  }
+  return cuts;
+}
+
+Model Read(const std::string& name, const FilePieces& file, const ReadSettings& settings) {
+  const Sections sections = OpenContainer(file);
   auto model = std::make_shared<ModelData>();
   model->name = name;
   model->limits = settings.limits;
-  const schema::Model& stored = VerifiedRoot(sections.graph, settings.limits);
-  Reader(file, sections, settings).ReadModel(stored, *model);
+  const schema::Model* stored = VerifiedRoot(file.Part(0, sections.graph_end).Span(), settings.limits);
+  if (stored == nullptr) {
+    Fail(kMalformed, "the graph is not a valid flatbuffer, or it nests or repeats its tables too much");
+  }
+  Reader(file, sections, settings).ReadModel(*stored, *model);
   VerifyAndInfer(*model);
-  model->identity = stored.identity() != nullptr ? ReadIdentity(*stored.identity()) : DigestOfGraph(*model);
+  model->identity = stored->identity() != nullptr ? ReadIdentity(*stored->identity()) : DigestOfGraph(*model);
   return ModelData::Wrap(std::move(model));
 }
 

@@ -52,8 +52,8 @@ Operands Translate(Importer& importer, const Operator& op, const NodeProto& prot
 
 }  // namespace
 
-Model Import(const std::string& name, const SharedBytes& file, const ReadSettings& settings) {
-  ModelProto model = ParseModel({reinterpret_cast<const char*>(file.data.get()), file.size}, settings.limits);
+Model Import(const std::string& name, const FilePieces& file, const ReadSettings& settings) {
+  ModelProto model = ParseModel(FieldsOf(file), settings.limits);
   if (!model.graph) {
     Fail(ErrorCode::kMalformedModel,
          "the ONNX file has no graph; it may be cut short, or hold only a tensor");
@@ -62,7 +62,7 @@ Model Import(const std::string& name, const SharedBytes& file, const ReadSetting
   return Importer(name, model, file, settings).ImportModel();
 }
 
-Importer::Importer(std::string name, const ModelProto& model, const SharedBytes& file,
+Importer::Importer(std::string name, const ModelProto& model, const FilePieces& file,
                    const ReadSettings& settings)
     : model_(model),
       opset_(model.opset.value_or(0)),

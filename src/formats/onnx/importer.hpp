@@ -29,7 +29,7 @@ inline constexpr int64_t kNewestOpset = 27;
 class Importer {
  public:
   /// For a model whose graph has been through ResolveNames.
-  Importer(std::string name, const ModelProto& model, const SharedBytes& file, const ReadSettings& settings);
+  Importer(std::string name, const ModelProto& model, const FilePieces& file, const ReadSettings& settings);
 
   Model ImportModel();
   /// Adds the nodes of `graph` to the graph that the builder is in, and returns its outputs.

@@ -4,7 +4,11 @@
 
 namespace plait::onnx {
 
-Model Import(const std::string& /*name*/, const SharedBytes& /*file*/, const ReadSettings& /*settings*/) {
+std::vector<Cut> CutsOf(const StoredFile& /*file*/) {
+  return {};
+}
+
+Model Import(const std::string& /*name*/, const FilePieces& /*file*/, const ReadSettings& /*settings*/) {
   Fail(ErrorCode::kUnsupported,
        "this is an ONNX file, and plait was built without that importer; convert it to a .plait file");
 }

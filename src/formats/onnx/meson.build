@@ -5,7 +5,7 @@ endif
 
 cxx.has_header('protozero/pbf_reader.hpp', required: true)
 
-library_sources += files('proto.cpp', 'tensor.cpp')
+library_sources += files('cuts.cpp', 'proto.cpp', 'tensor.cpp')
 cold_sources += files(
   'external_data.cpp',
   'functions.cpp',

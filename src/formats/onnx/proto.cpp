@@ -313,11 +313,10 @@ NodeProto ParseNode(std::string_view message, size_t depth, const Limits& limits
   return node;
 }
 
-GraphProto ParseGraph(std::string_view message, size_t depth, const Limits& limits) {
+void ParseGraphFields(std::string_view fields, size_t depth, const Limits& limits, GraphProto& graph) {
   enum { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
   CheckNesting(depth, limits);
-  GraphProto graph;
-  for (Fields field(message); field.Next();) {
+  for (Fields field(fields); field.Next();) {
     switch (field.Number()) {
       case kNode:
         graph.nodes.push_back(ParseNode(field.Bytes(), depth, limits));
@@ -336,6 +335,11 @@ GraphProto ParseGraph(std::string_view message, size_t depth, const Limits& limi
         break;
     }
   }
+}
+
+GraphProto ParseGraph(std::string_view message, size_t depth, const Limits& limits) {
+  GraphProto graph;
+  ParseGraphFields(message, depth, limits, graph);
   return graph;
 }
 
@@ -404,6 +408,28 @@ FunctionProto ParseFunction(std::string_view message, const Limits& limits) {
 
 enum ModelField { kIrVersion = 1, kProducer, kGraph = 7, kOpsetImport = 8, kMetadata = 14, kFunction = 25 };
 
+void ParseModelFields(std::string_view fields, const Limits& limits, ModelProto& model) {
+  for (Fields field(fields); field.Next();) {
+    switch (field.Number()) {
+      case kProducer:
+        model.producer = field.Bytes();
+        break;
+      case ModelField::kGraph:
+        model.graph = ParseGraph(field.Bytes(), 0, limits);
+        break;
+      case kOpsetImport:
+        ParseOpset(field.Bytes(), model.opset);
+        break;
+      case kFunction:
+        model.functions.push_back(ParseFunction(field.Bytes(), limits));
+        break;
+      case kMetadata:
+        model.metadata.push_back(ParseEntry(field.Bytes()));
+        break;
+    }
+  }
+}
+
 }  // namespace
 
 // ParseTensor() has walked the same fields, so they are sound.
@@ -444,27 +470,14 @@ bool LooksLikeModel(std::string_view file) {
   return has_graph && has_opset;
 }
 
-ModelProto ParseModel(std::string_view file, const Limits& limits) {
+ModelProto ParseModel(const ModelFields& fields, const Limits& limits) {
   ModelProto model;
   try {
-    for (Fields field(file); field.Next();) {
-      switch (field.Number()) {
-        case kProducer:
-          model.producer = field.Bytes();
-          break;
-        case ModelField::kGraph:
-          model.graph = ParseGraph(field.Bytes(), 0, limits);
-          break;
-        case kOpsetImport:
-          ParseOpset(field.Bytes(), model.opset);
-          break;
-        case kFunction:
-          model.functions.push_back(ParseFunction(field.Bytes(), limits));
-          break;
-        case kMetadata:
-          model.metadata.push_back(ParseEntry(field.Bytes()));
-          break;
-      }
+    for (const std::string_view some : fields.model) {
+      ParseModelFields(some, limits, model);
+    }
+    for (const std::string_view some : fields.graph) {
+      ParseGraphFields(some, 0, limits, model.graph ? *model.graph : model.graph.emplace());
     }
   } catch (const protozero::end_of_buffer_exception&) {
     Fail(ErrorCode::kMalformedModel, "the ONNX file is cut short or damaged: a field runs past its end");

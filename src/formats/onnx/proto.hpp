@@ -10,6 +10,8 @@
 
 #include <plait/limits.hpp>
 
+#include "formats/onnx/cuts.hpp"
+
 namespace plait::onnx {
 
 using Names = std::vector<std::string_view>;
@@ -111,6 +113,6 @@ struct ModelProto {
 };
 
 /// Graphs in the result nest no deeper than `limits` allow.
-ModelProto ParseModel(std::string_view file, const Limits& limits);
+ModelProto ParseModel(const ModelFields& fields, const Limits& limits);
 
 }  // namespace plait::onnx

@@ -61,7 +61,7 @@ SharedBytes InlineData(const TensorProto& tensor, DataType type, const TensorSou
   if (tensor.raw_data) {
     const std::span<const std::byte> raw = std::as_bytes(std::span(*tensor.raw_data));
     const bool is_aligned = reinterpret_cast<uintptr_t>(raw.data()) % width == 0;
-    return is_aligned ? SharedBytes{source.file.Share(raw.data()), raw.size()}
+    return is_aligned ? source.file.Part(source.file.OffsetOf(raw.data()), raw.size())
                       : SharedBytes::CopyOf(raw, source.allocate);
   }
   switch (type) {
@@ -76,7 +76,7 @@ SharedBytes InlineData(const TensorProto& tensor, DataType type, const TensorSou
 
 SharedBytes ExternalData(const TensorProto& tensor, size_t size, TensorSource& source) {
   SharedBytes bytes = ReadExternalData(tensor.external_data, size, source.data_folder, source.allocate);
-  source.external_digests[tensor.message.data()] = DigestOf(bytes.Span());
+  source.external_digests[source.file.OffsetOf(tensor.message.data())] = DigestOf(bytes.Span());
   return bytes;
 }
 
@@ -196,7 +196,7 @@ OperandType DeclaredType(const ValueInfoProto& value) {
 }
 
 Digest IdentityOf(const TensorSource& source) {
-  std::vector<std::span<const std::byte>> pieces = {source.file.Span()};
+  std::vector<std::span<const std::byte>> pieces = source.file.Spans();
   for (const auto& [place, digest] : source.external_digests) {
     pieces.emplace_back(std::as_bytes(std::span(digest)));
   }

@@ -20,11 +20,11 @@ OperandType DeclaredType(const ValueInfoProto& value);
 
 /// Where the elements of a model's tensors are.
 struct TensorSource {
-  SharedBytes file;
+  const FilePieces& file;
   std::filesystem::path data_folder;  ///< Empty if the model may have no external data.
   ByteSource allocate;
   /// Of each external tensor that has been read, by its place in `file`.
-  std::map<const char*, Digest> external_digests;
+  std::map<size_t, Digest> external_digests;
 };
 
 /// A digest of the file and of the external tensors that have been read, in the file's order.

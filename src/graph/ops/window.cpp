@@ -18,12 +18,19 @@ int64_t Extent(const WindowAxis& axis) {
   return CheckedMultiply(axis.kernel - 1, axis.dilation) + 1;
 }
 
-bool IsPool(const Attributes& attributes) {
-  return attributes.Find("ceil_mode") != nullptr;
-}
+/// How the size of the output follows from an axis.
+struct Rounding {
+  bool is_explicit = true;
+  bool is_same_upper = false;
+  bool is_pool = false;
+  bool is_ceil_mode = false;
+};
 
-bool IsCeilMode(const Attributes& attributes) {
-  return IsPool(attributes) && attributes.Int("ceil_mode") != 0;
+Rounding RoundingOf(const Attributes& attributes) {
+  const std::string& auto_pad = attributes.String("auto_pad");
+  const bool is_pool = attributes.Find("ceil_mode") != nullptr;
+  return {auto_pad == "explicit", auto_pad == "same_upper", is_pool,
+          is_pool && attributes.Int("ceil_mode") != 0};
 }
 
 /// What the attributes alone say of one of `rank` spatial axes.
@@ -39,24 +46,24 @@ WindowAxis SettingsOf(const Attributes& attributes, size_t axis, size_t rank, in
           .pad_end = setting("pads", rank + axis, 0)};
 }
 
-WindowAxis Resolve(const Attributes& attributes, WindowAxis axis, int64_t input) {
+WindowAxis Resolve(const Rounding& rounding, WindowAxis axis, int64_t input) {
   axis.input = input;
-  if (const std::string& auto_pad = attributes.String("auto_pad"); auto_pad != "explicit") {
+  if (!rounding.is_explicit) {
     axis.output = DivideUp(input, axis.stride);
     const int64_t total = std::max<int64_t>(0, (axis.output - 1) * axis.stride - input + Extent(axis));
-    axis.pad_begin = auto_pad == "same_upper" ? total / 2 : total - total / 2;
+    axis.pad_begin = rounding.is_same_upper ? total / 2 : total - total / 2;
     axis.pad_end = total - axis.pad_begin;
     return axis;
   }
   const int64_t padded = CheckedAdd(input, axis.pad_begin + axis.pad_end);
-  if (input == 0 && padded == Extent(axis) - 1 && !IsPool(attributes)) {
+  if (input == 0 && padded == Extent(axis) - 1 && !rounding.is_pool) {
     // Such padding keeps the length, as `auto_pad` does.
     axis.output = 0;
     return axis;
   }
   // ONNX's shape inference rounds towards zero, so a pool that overhangs a short axis has one window all the
   // same.
-  const bool rounds_up = IsCeilMode(attributes) || (IsPool(attributes) && padded < Extent(axis));
+  const bool rounds_up = rounding.is_ceil_mode || (rounding.is_pool && padded < Extent(axis));
   const int64_t room = CheckedAdd(padded - Extent(axis), rounds_up ? axis.stride - 1 : 0);
   Require(room >= 0, "a window of {} does not fit in an axis of {}, padding included", Extent(axis), padded);
   axis.output = room / axis.stride + 1;
@@ -68,10 +75,11 @@ WindowAxis Resolve(const Attributes& attributes, WindowAxis axis, int64_t input)
 
 Window MakeWindow(const Attributes& attributes, const Shape& input, const int64_t* kernel) {
   const size_t rank = input.Rank() - 2;
+  const Rounding rounding = RoundingOf(attributes);
   Window window;
   for (size_t axis = 0; axis < rank; ++axis) {
     window[kMaxSpatialRank - rank + axis] =
-        Resolve(attributes, SettingsOf(attributes, axis, rank, kernel[axis]), input[axis + 1]);
+        Resolve(rounding, SettingsOf(attributes, axis, rank, kernel[axis]), input[axis + 1]);
   }
   return window;
 }
@@ -109,22 +117,24 @@ Dim TransposedSize(InferContext& context, size_t axis, size_t rank, Dim input, D
   return context.Symbols().Affine(input, settings.stride, Overhang(settings));
 }
 
+Dim SizeAfter(InferContext& context, const Rounding& rounding, const WindowAxis& settings, Dim input) {
+  if (input.IsKnown()) {
+    return Resolve(rounding, settings, input.Size()).output;
+  }
+  if (!rounding.is_explicit) {
+    return context.Symbols().Affine(input, 1, settings.stride - 1, settings.stride);
+  }
+  const int64_t offset = settings.pad_begin + settings.pad_end - Extent(settings) + settings.stride;
+  return rounding.is_ceil_mode ? Dim::Dynamic() : context.Symbols().Affine(input, 1, offset, settings.stride);
+}
+
 Dim OutputSize(InferContext& context, size_t axis, size_t rank, Dim input, Dim kernel) {
   if (!kernel.IsKnown()) {
     return Dim::Dynamic();
   }
   Require(kernel.Size() >= 1, "the kernel is empty");
-  const Attributes& attributes = context.Attrs();
-  const WindowAxis settings = SettingsOf(attributes, axis, rank, kernel.Size());
-  if (input.IsKnown()) {
-    return Resolve(attributes, settings, input.Size()).output;
-  }
-  if (attributes.String("auto_pad") != "explicit") {
-    return context.Symbols().Affine(input, 1, settings.stride - 1, settings.stride);
-  }
-  const int64_t offset = settings.pad_begin + settings.pad_end - Extent(settings) + settings.stride;
-  return IsCeilMode(attributes) ? Dim::Dynamic()
-                                : context.Symbols().Affine(input, 1, offset, settings.stride);
+  return SizeAfter(context, RoundingOf(context.Attrs()),
+                   SettingsOf(context.Attrs(), axis, rank, kernel.Size()), input);
 }
 
 template <bool kIsTransposed>
@@ -174,6 +184,46 @@ void InferAveragePool(InferContext& context) {
   InferMaxPool(context);
 }
 
+// The pool of a PooledConv has two axes. It is small, so that the limits on its result bound the work.
+constexpr size_t kPooledRank = 2;
+constexpr int64_t kLargestPooledSetting = 4;
+
+bool IsSmallPool(const Attributes& attributes) {
+  const auto fits = [&](std::string_view name, size_t length, int64_t least) {
+    const std::vector<int64_t>& list = attributes.Ints(name);
+    return list.size() == length && std::ranges::min(list) >= least &&
+           std::ranges::max(list) <= kLargestPooledSetting;
+  };
+  return fits("pool_kernel", kPooledRank, 1) && fits("pool_strides", kPooledRank, 1) &&
+         fits("pool_pads", 2 * kPooledRank, 0);
+}
+
+Rounding PooledRoundingOf(const Attributes& attributes) {
+  return {.is_pool = true, .is_ceil_mode = attributes.Int("pool_ceil_mode") != 0};
+}
+
+WindowAxis PooledSettingsOf(const Attributes& attributes, size_t axis) {
+  const std::vector<int64_t>& pads = attributes.Ints("pool_pads");
+  return {.kernel = attributes.Ints("pool_kernel")[axis],
+          .stride = attributes.Ints("pool_strides")[axis],
+          .pad_begin = pads[axis],
+          .pad_end = pads[kPooledRank + axis]};
+}
+
+void InferPooledConv(InferContext& context) {
+  const Attributes& attributes = context.Attrs();
+  Require(IsSmallPool(attributes), "the pool must have a kernel, strides and pads for {} axes, of at most {}",
+          kPooledRank, kLargestPooledSetting);
+  InferConv<false>(context);
+  if (std::optional<Dims>& dims = context.Output().dims) {
+    Require(dims->size() == kPooledRank + 2, "there must be {} spatial axes", kPooledRank);
+    for (size_t axis = 0; axis < kPooledRank; ++axis) {
+      Dim& size = (*dims)[axis + 1];
+      size = SizeAfter(context, PooledRoundingOf(attributes), PooledSettingsOf(attributes, axis), size);
+    }
+  }
+}
+
 constexpr AttributeDef kStrides{"strides", AttributeType::kInts};
 constexpr AttributeDef kDilations{"dilations", AttributeType::kInts};
 constexpr AttributeDef kPads{"pads", AttributeType::kInts};
@@ -186,6 +236,18 @@ constexpr AttributeDef kBeta{"beta", AttributeType::kFloat};
 
 constexpr AttributeDef kConvAttributes[] = {kStrides, kDilations,      kPads,  kAutoPad,
                                             kGroups,  kActivationName, kAlpha, kBeta};
+constexpr AttributeDef kPooledConvAttributes[] = {kStrides,
+                                                  kDilations,
+                                                  kPads,
+                                                  kAutoPad,
+                                                  kGroups,
+                                                  kActivationName,
+                                                  kAlpha,
+                                                  kBeta,
+                                                  {"pool_kernel", AttributeType::kInts},
+                                                  {"pool_strides", AttributeType::kInts},
+                                                  {"pool_pads", AttributeType::kInts},
+                                                  {"pool_ceil_mode"}};
 constexpr AttributeDef kConvTransposeAttributes[] = {kStrides,        kDilations, kPads, kGroups,
                                                      kActivationName, kAlpha,     kBeta};
 constexpr AttributeDef kMaxPoolAttributes[] = {kStrides, kDilations, kPads, kAutoPad, kKernel, {"ceil_mode"}};
@@ -215,6 +277,13 @@ constexpr OpDef kOps[] = {
     kConv,
     QuantizedProduct("QuantizedConv", kConv,
                      [](InferContext& context) { InferQuantizedProduct(context, "Conv"); }),
+    // Not kHasEpilogue, since nothing can be added to it after the pool.
+    {.name = "PooledConv",
+     .required_inputs = 2,
+     .max_inputs = 3,
+     .attributes = kPooledConvAttributes,
+     .infer = InferPooledConv,
+     .traits = kChannelsLast | kManyTerms},
     {.name = "ConvTranspose",
      .required_inputs = 2,
      .max_inputs = 4,
@@ -273,6 +342,30 @@ Window TransposedWindow(const Attributes& attributes, const Shape& input, const 
 
 Window PoolWindow(const Attributes& attributes, const Shape& input) {
   return MakeWindow(attributes, input, attributes.Ints("kernel").data());
+}
+
+Window PoolWindowAfter(const Attributes& attributes, const Window& conv) {
+  Window window;
+  for (size_t axis = 0; axis < kPooledRank; ++axis) {
+    const size_t place = kMaxSpatialRank - kPooledRank + axis;
+    window[place] =
+        Resolve(PooledRoundingOf(attributes), PooledSettingsOf(attributes, axis), conv[place].output);
+  }
+  return window;
+}
+
+std::optional<Attributes> PooledConvAttributes(const Attributes& conv, const Attributes& pool) {
+  const auto list = [&](std::string_view name, size_t length, int64_t otherwise) {
+    return pool.Ints(name).empty() ? std::vector<int64_t>(length, otherwise) : pool.Ints(name);
+  };
+  Attributes both = conv;
+  both.Set("pool_kernel", pool.Ints("kernel"));
+  both.Set("pool_strides", list("strides", kPooledRank, 1));
+  both.Set("pool_pads", list("pads", 2 * kPooledRank, 0));
+  both.Set("pool_ceil_mode", pool.Int("ceil_mode"));
+  const bool is_plain =
+      RoundingOf(pool).is_explicit && std::ranges::max(list("dilations", kPooledRank, 1)) == 1;
+  return is_plain && IsSmallPool(both) ? std::optional(both) : std::nullopt;
 }
 
 }  // namespace plait

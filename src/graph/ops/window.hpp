@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include <plait/attributes.hpp>
 #include <plait/tensor.hpp>
@@ -28,9 +29,14 @@ using Window = std::array<WindowAxis, kMaxSpatialRank>;
 /// Whether each output position reads just the input position of the same index.
 bool IsPointwise(const Window& window);
 
-// For shapes that the operator's shape function has accepted. `auto_pad` is resolved. Neither allocates.
+// For shapes that the operator's shape function has accepted. `auto_pad` is resolved. None allocates.
 Window ConvWindow(const Attributes& attributes, const Shape& input, const Shape& weights);
 Window PoolWindow(const Attributes& attributes, const Shape& input);
+/// The pool of a PooledConv, which reads the result of `conv`.
+Window PoolWindowAfter(const Attributes& attributes, const Window& conv);
+
+/// For a Conv and a MaxPool, if one PooledConv can stand for them.
+std::optional<Attributes> PooledConvAttributes(const Attributes& conv, const Attributes& pool);
 
 /// The same for a ConvTranspose, where tap k of input position i adds to output position i * stride -
 /// pad_begin + k * dilation.

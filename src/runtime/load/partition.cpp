@@ -19,7 +19,7 @@ using Kind = Instruction::Kind;
 
 std::string FusedName(const GraphNode& node) {
   std::string name = node.Is("Formula") ? FormulaName(node.attributes) : std::string(node.op->name);
-  if (node.op->Is(kHasEpilogue) || IsPruned(node.op->name)) {
+  if (node.op->Is(kHasEpilogue) || IsPruned(node.op->name) || node.Is("PooledConv")) {
     const std::string& activation = node.attributes.String("activation");
     name += node.HasInput(kBiasInput) ? "+Bias" : "";
     name += node.HasInput(kResidualInput) ? "+Add" : "";
@@ -40,6 +40,30 @@ std::optional<double> DensityOf(const Graph& graph, const GraphNode& node, std::
   return cache != nullptr ? cache->Remember([&] { return weights->Density(); }) : weights->Density();
 }
 
+/// How many node inputs and graph outputs name each value.
+std::vector<size_t> CountUses(const Graph& graph) {
+  std::vector<size_t> uses(graph.values.size());
+  const auto count = [&](ValueId id) {
+    if (id != kNoValue) {
+      ++uses[id];
+    }
+  };
+  for (const GraphNode& node : graph.nodes) {
+    std::ranges::for_each(node.inputs, count);
+  }
+  std::ranges::for_each(graph.outputs, count);
+  return uses;
+}
+
+/// Frees the constants whose last use `node` was. That of a view never ends: its readers store the constant.
+void ReleaseConstants(Graph& graph, const GraphNode& node, std::vector<size_t>& uses) {
+  for (const ValueId id : node.inputs) {
+    if (id != kNoValue && node.op->view == nullptr && --uses[id] == 0) {
+      graph.values[id].data = nullptr;
+    }
+  }
+}
+
 class Partitioner {
  public:
   Partitioner(const BackendList& backends, LoadedNetwork& network, LoadRoom& room)
@@ -58,7 +82,7 @@ class Partitioner {
   }
 
   /// Returns the nodes that fell back.
-  std::vector<std::string> Run(const Graph& graph) {
+  std::vector<std::string> Run(Graph& graph) {
     for (size_t input = 0; input < graph.inputs.size(); ++input) {
       program_.inputs.push_back(NewSlot());
     }
@@ -166,12 +190,13 @@ class Partitioner {
   }
 
   /// Returns the slots of the graph's outputs.
-  std::vector<SlotId> LowerGraph(const Graph& graph, std::span<const SlotId> inputs, size_t depth) {
+  std::vector<SlotId> LowerGraph(Graph& graph, std::span<const SlotId> inputs, size_t depth) {
     Scope scope{graph, std::vector<SlotId>(graph.values.size(), kNoSlot), depth};
     for (size_t input = 0; input < inputs.size(); ++input) {
       scope.slots[graph.inputs[input]] = inputs[input];
     }
-    for (const GraphNode& node : graph.nodes) {
+    std::vector<size_t> uses = CountUses(graph);
+    for (GraphNode& node : graph.nodes) {
       WorkloadInfo& info = network_.info.workloads.emplace_back(WorkloadInfo{node.name, FusedName(node)});
       info.depth = depth;
       for (const ValueId output : node.outputs) {
@@ -179,6 +204,7 @@ class Partitioner {
       }
       if (!node.op->Is(kControlFlow)) {
         LowerNode(scope, node, info);
+        ReleaseConstants(graph, node, uses);
       } else {
         info.kernel = "control";
         node.IsLoop() ? LowerLoop(scope, node) : LowerIf(scope, node);
@@ -271,13 +297,13 @@ class Partitioner {
     }
   }
 
-  void LowerIf(Scope& scope, const GraphNode& node) {
+  void LowerIf(Scope& scope, GraphNode& node) {
     const size_t workload_index = network_.info.workloads.size() - 1;
     const std::vector<SlotId> inputs = SlotsOf(scope, node.inputs);
     const std::vector<SlotId> outputs = SlotsOf(scope, node.outputs);
     const size_t head = Append(Begin(node, Kind::kIf, workload_index, {inputs[0]}));
     std::vector<size_t> yields;
-    for (const Graph& body : node.bodies) {
+    for (Graph& body : node.bodies) {
       std::vector<SlotId> results = LowerGraph(body, std::span(inputs).subspan(1), scope.depth + 1);
       yields.push_back(Append(Begin(node, Kind::kYield, workload_index, std::move(results), outputs)));
     }
@@ -291,7 +317,7 @@ class Partitioner {
     }
   }
 
-  void LowerLoop(Scope& scope, const GraphNode& node) {
+  void LowerLoop(Scope& scope, GraphNode& node) {
     const size_t workload_index = network_.info.workloads.size() - 1;
     const std::vector<SlotId> inputs = SlotsOf(scope, node.inputs);
     std::vector<SlotId> body_inputs = SlotsOf(scope, node.outputs);
@@ -329,7 +355,7 @@ class Partitioner {
 
 }  // namespace
 
-void Partition(const Graph& graph, const BackendList& backends, bool allow_fallback, LoadedNetwork& network,
+void Partition(Graph& graph, const BackendList& backends, bool allow_fallback, LoadedNetwork& network,
                LoadRoom& room) {
   const std::vector<std::string> fallbacks = Partitioner(backends, network, room).Run(graph);
   const std::string asked = Join(backends, [](const auto& backend) { return backend->Id(); });

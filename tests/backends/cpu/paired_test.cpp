@@ -102,6 +102,9 @@ TEST_CASE("a picture gets a fourth channel for a large window") {
   const Attributes strided = {{"pads", Ints{3, 3, 3, 3}}, {"strides", Ints{2, 2}}};
   Check(ProductOf("Conv", {2, 13, 23, 3}, {70, 7, 7, 3}, strided));
   Check(ProductOf("Conv", {1, 6, 5, 3}, {1, 5, 5, 3}));
+  Check(ProductOf(
+      "PooledConv", {2, 13, 23, 3}, {20, 5, 5, 3},
+      {{"pool_kernel", Ints{3, 3}}, {"pool_strides", Ints{2, 2}}, {"pool_pads", Ints{1, 1, 1, 1}}}));
   Check(ProductOf("Conv", {1, 6, 5, 3}, {8, 3, 3, 3}, strided), false);
 }
 

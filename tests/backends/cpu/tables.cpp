@@ -64,6 +64,9 @@ bool MustTake(const Node& node, const Variant& variant) {
     return variant.constants == Constants::kAllButFirst && node.inputs[1]->shape.Elements() > 0 &&
            (node.attributes.Find("groups") == nullptr || node.attributes.Int("groups") == 1);
   }
+  if (node.op == "PooledConv") {
+    return variant.constants == Constants::kAllButFirst && node.inputs[0]->type == kFloat32;
+  }
   if (node.op.starts_with("Pruned")) {
     return variant.constants == Constants::kAllButFirst && node.inputs[1]->shape.Elements() > 0;
   }
