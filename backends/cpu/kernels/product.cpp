@@ -197,6 +197,9 @@ void Pack(const Matrix& b, int64_t depth, int64_t columns, float* panels) {
 }
 
 void Multiply(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth) {
+  if (IsTall(block)) {
+    return MultiplyTall(block, a, a_stride, depth);
+  }
   RunStarts starts;
   ForEachStrip(block, &starts, depth > 0 ? 1 : 0, depth, [&](const Strip& strip) {
     for (int64_t row = 0; row < strip.rows; ++row) {

@@ -160,7 +160,45 @@ void MultiplyRows(const ProductBlock& block, const Strip& strip) {
   }
 }
 
+/// Tiles of `Rows` rows from `row` on, while there are as many. Returns the row after them.
+template <int Rows, int Vectors>
+PLAIT_KERNEL int64_t MultiplyTallTiles(const ProductBlock& block, const float* a, int64_t a_stride,
+                                       int64_t depth, int64_t row) {
+  const SomeLanes last{block.c.columns - (Vectors - 1) * kWidth};
+  const float* b = block.panels + block.first_depth * kPanelRow<Vectors>;
+  for (; row + Rows <= block.c.rows; row += Rows) {
+    const float* starts[Rows];
+    PLAIT_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      starts[r] = a + (row + r) * a_stride;
+    }
+    Vector sums[Rows][Vectors];
+    FillTile(sums, 0);
+    for (int64_t k = 0; k < depth; ++k) {
+      Accumulate<Floats>(sums, starts, k, b + k * kPanelRow<Vectors>, 0);
+    }
+    StoreTile(sums, block.epilogue, block.c, row, 0, last);
+    ActivateRows(block.epilogue.activation, block.c, row, Rows);
+  }
+  return row;
+}
+
+template <int Vectors>
+void MultiplyTallBlock(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth) {
+  int64_t row = MultiplyTallTiles<kTallRows, Vectors>(block, a, a_stride, depth, 0);
+  row = MultiplyTallTiles<kTallRows / 3, Vectors>(block, a, a_stride, depth, row);
+  MultiplyTallTiles<1, Vectors>(block, a, a_stride, depth, row);
+}
+
 }  // namespace
+
+void MultiplyTall(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth) {
+  if (block.c.columns <= kWidth) {
+    MultiplyTallBlock<1>(block, a, a_stride, depth);
+  } else {
+    MultiplyTallBlock<kTileVectors / 2>(block, a, a_stride, depth);
+  }
+}
 
 void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
 #if PLAIT_VECTOR_WIDTH == 16

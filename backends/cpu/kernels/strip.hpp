@@ -24,6 +24,17 @@ struct Strip {
 /// It leaves out the activations that StoreTile() does.
 void MultiplyStrip(const ProductBlock& block, const Strip& strip);
 
+/// The rows of a tall tile, whose addresses just fit in the general registers.
+inline constexpr int kTallRows = 10;
+
+/// A strip of at most half a panel has too few sums to keep the multipliers busy, and is soon over.
+PLAIT_INLINE bool IsTall(const ProductBlock& block) {
+  return block.c.rows >= int64_t{4} * kTallRows && 2 * block.c.columns <= kPanelWidth && !block.has_pairs;
+}
+
+/// Such a block where A is a matrix, in tall tiles. It gives the same bits as strips do.
+void MultiplyTall(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth);
+
 /// Cuts a block into strips of nearly equal height, since a short one could not keep the multipliers busy.
 /// `locate(strip)` fills `a` before each is multiplied, and may leave out runs at either end.
 template <class Locate>

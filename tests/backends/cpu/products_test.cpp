@@ -50,6 +50,17 @@ TEST_CASE("MatMul has a tile for every remainder of rows and columns") {
   }
 }
 
+TEST_CASE("A narrow product has tall tiles for every remainder of rows and columns") {
+  for (int64_t columns = 1; columns <= 33; ++columns) {
+    CheckProduct(
+        Product(39 + columns % 11, 1 + columns % 5, columns, columns % 2 == 0 ? "Relu" : "LeakyRelu"));
+  }
+  for (const int64_t columns : {3, 20}) {
+    CheckProduct(Product(47, 800, columns));
+    CheckProduct(Product(47, 0, columns));
+  }
+}
+
 TEST_CASE("A lone row takes several panels at once") {
   for (const int64_t columns : {127, 128, 129, 192, 257}) {
     CheckProduct(Product(1, 7, columns));
