@@ -7,12 +7,18 @@
 namespace plait::cpu {
 namespace {
 
-/// A *group* of lines is convolved at once, and has about this many pixels for each fetch of the weights.
-constexpr int64_t kGroupPixels = 240;
-/// A task is a *band* of the pool's lines. It may convolve a group again that its neighbour has too, so it
-/// has at least the first number of them. The second keeps it short enough to be cancelled.
-constexpr int64_t kLeastGroups = 8;
-constexpr int64_t kMostGroups = 64;
+/// A *group* of lines is convolved at once, and has at least this many pixels, to fill its strips.
+constexpr int64_t kGroupPixels = 96;
+/// A task is a *band* of the pool's lines, one for each worker. It may convolve a group again that its
+/// neighbour has too, so it has at least this many.
+constexpr int64_t kLeastGroups = 4;
+/// So a task is long, and looks out for the end of the run after this many pixels by as many columns.
+constexpr int64_t kPieceSide = 256;
+
+bool IsInterrupted(const RunOptions& options) {
+  return options.stop.stop_requested() ||
+         (options.deadline != Clock::time_point::max() && Clock::now() >= options.deadline);
+}
 
 class PooledConv final : public Workload {
  public:
@@ -37,8 +43,7 @@ class PooledConv final : public Workload {
 
     const int64_t group_lines = DivideUp(kGroupPixels, std::max<int64_t>(width, 1));
     const int64_t groups = DivideUp(height, group_lines);
-    const int64_t bands = std::max(std::min(static_cast<int64_t>(workers), groups / kLeastGroups),
-                                   DivideUp(groups, kMostGroups));
+    const int64_t bands = std::clamp<int64_t>(groups / kLeastGroups, 1, static_cast<int64_t>(workers));
     // A group, and the lines that a window still needs. As a bound, it never grows when a size shrinks.
     const int64_t pixels = std::min(CheckedMultiply(height, width), kGroupPixels + pool[1].kernel * width);
     const int64_t scratch = RoundUp(CheckedMultiply(pixels, columns), kLineElements);
@@ -46,8 +51,7 @@ class PooledConv final : public Workload {
         .kernel = Kernel(),
         .scratch_bytes = ByteSize(DataType::kFloat32, {static_cast<int64_t>(workers), scratch})};
     data.SetState(State{Gemm(Table(), product.shape, /*is_packed=*/true), product.patches,
-                        SlidingAxisOf(pool[1]), SlidingAxisOf(pool[2]), group_lines,
-                        std::max<int64_t>(bands, 1), scratch});
+                        SlidingAxisOf(pool[1]), SlidingAxisOf(pool[2]), group_lines, bands, scratch});
     return data;
   }
 
@@ -58,8 +62,9 @@ class PooledConv final : public Workload {
     context.ParallelFor(tensors.Output().shape[0] * state.bands, [&](int64_t task, size_t worker) {
       const int64_t begin = task % state.bands * lines;
       RunBand(tensors, state, task / state.bands, begin, std::min(begin + lines, state.height.output),
-              static_cast<float*>(data.scratch) + worker * state.scratch_per_worker);
+              static_cast<float*>(data.scratch) + worker * state.scratch_per_worker, context.Options());
     });
+    context.CheckInterrupt();
   }
 
  private:
@@ -75,7 +80,7 @@ class PooledConv final : public Workload {
 
   /// Groups start at the same lines whatever the bands are, so no bit depends on the workers.
   void RunBand(const WorkingMemDescriptor& tensors, const State& state, int64_t image, int64_t begin,
-               int64_t end, float* scratch) const {
+               int64_t end, float* scratch, const RunOptions& options) const {
     const PlannedTensor& y = tensors.Output();
     const int64_t columns = y.shape.Back();
     const int64_t line_size = state.width.input * columns;
@@ -92,7 +97,13 @@ class PooledConv final : public Workload {
           std::copy(scratch + (kept - first) * line_size, scratch + (next - first) * line_size, scratch);
           first = kept;
         }
-        next += ConvolveGroup(tensors, state, image, next, scratch + (next - first) * line_size);
+        const int64_t lines = std::min(state.group_lines, state.height.input - next);
+        if (!Convolve(tensors, state, (image * state.height.input + next) * state.width.input,
+                      {scratch + (next - first) * line_size, lines * state.width.input, columns, columns},
+                      options)) {
+          return;
+        }
+        next += lines;
       }
       Table().slide(
           {.op = WindowOp::kMax,
@@ -106,20 +117,27 @@ class PooledConv final : public Workload {
     }
   }
 
-  /// Returns how many lines it has.
-  int64_t ConvolveGroup(const WorkingMemDescriptor& tensors, const State& state, int64_t image, int64_t line,
-                        float* to) const {
-    const int64_t columns = tensors.Output().shape.Back();
-    const int64_t lines = std::min(state.group_lines, state.height.input - line);
+  /// Returns false if the run was interrupted.
+  bool Convolve(const WorkingMemDescriptor& tensors, const State& state, int64_t first_pixel,
+                const Destination& to, const RunOptions& options) const {
     Patches patches = state.patches;
     patches.input = tensors.Input(0).As<const float>();
-    patches.first_pixel = (image * state.height.input + line) * state.width.input;
-    const GemmOperands operands{
-        .packed = packed_, .c = to, .c_stride = columns, .epilogue = EpilogueOf(tensors, activation_)};
-    if (state.width.input > 0) {
-      state.gemm.Convolve(GemmRegion{0, lines * state.width.input, 0, columns}, patches, operands, nullptr);
+    patches.first_pixel = first_pixel;
+    const GemmOperands operands{.packed = packed_,
+                                .c = to.data,
+                                .c_stride = to.row_stride,
+                                .epilogue = EpilogueOf(tensors, activation_)};
+    for (int64_t row = 0; row < to.rows; row += kPieceSide) {
+      for (int64_t column = 0; column < to.columns; column += kPieceSide) {
+        if (IsInterrupted(options)) {
+          return false;
+        }
+        const GemmRegion piece{row, std::min(kPieceSide, to.rows - row), column,
+                               std::min(kPieceSide, to.columns - column)};
+        state.gemm.Convolve(piece, patches, operands, nullptr);
+      }
     }
-    return lines;
+    return true;
   }
 
   Attributes attributes_;

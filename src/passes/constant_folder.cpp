@@ -95,7 +95,12 @@ double StepsOf(const Graph& graph, const GraphNode& node) {
   const auto channels = static_cast<double>(shape.Rank() > 0 ? std::max<int64_t>(shape.Back(), 1) : 1);
   const auto samples = static_cast<double>(node.Is("RoiPool") ? 2 * node.attributes.Int("samples") : 0);
   const double terms = (node.op->Is(kHasEpilogue) ? ElementsOf(graph, node.inputs[1]) : largest) / channels;
-  return results * (1 + terms + samples * samples) + largest;
+  double taps = 1;
+  if (node.Is("PooledConv")) {
+    const std::vector<int64_t>& pool = node.attributes.Ints("pool_kernel");
+    taps = static_cast<double>(pool[0] * pool[1]);
+  }
+  return results * (1 + taps * terms + samples * samples) + largest;
 }
 
 bool Spend(FoldingBudget& budget, double steps) {

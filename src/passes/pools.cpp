@@ -15,18 +15,24 @@ constexpr int64_t kMostChannels = 4;
 /// A smaller result stays in the cache as it is.
 constexpr int64_t kLeastElements = int64_t{1} << 16;
 
+/// The lines pass through scratch a few at a time, and are what threads share. Sound has only one.
+constexpr int64_t kLeastLines = 64;
+
 bool Suits(const Rewriter& graph, const GraphNode& conv) {
   const GraphValue& weights = graph.ValueOf(conv.inputs[1]);
+  const std::optional<Dims>& dims = graph.TypeOf(conv.outputs[0]).dims;
+  if (!weights.IsConstant() || !dims || ((*dims)[1].IsKnown() && (*dims)[1].Size() < kLeastLines)) {
+    return false;
+  }
   const std::optional<Shape> result = graph.TypeOf(conv.outputs[0]).StaticShape();
-  return weights.IsConstant() && weights.AsTensor().shape.Back() <= kMostChannels &&
-         conv.attributes.Int("groups") == 1 && !conv.HasInput(kResidualInput) &&
-         (!result || result->Elements() >= kLeastElements);
+  return weights.AsTensor().shape.Back() <= kMostChannels && conv.attributes.Int("groups") == 1 &&
+         !conv.HasInput(kResidualInput) && (!result || result->Elements() >= kLeastElements);
 }
 
 void TakePool(Rewriter& rewriter, const Graph& graph, const PassContext& context, const GraphNode& pool) {
   const GraphNode* producer = rewriter.Producer(pool.inputs[0]);
   if (producer == nullptr || !producer->Is("Conv") || rewriter.Uses(pool.inputs[0]) != 1 ||
-      !Suits(rewriter, *producer)) {
+      pool.attributes.Ints("kernel")[0] == 1 || !Suits(rewriter, *producer)) {
     return;
   }
   GraphNode conv = *producer;

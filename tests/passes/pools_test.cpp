@@ -44,12 +44,29 @@ TEST_CASE("near misses of a pooled convolution stay apart") {
   const std::string apart = "Conv MaxPool";
   CHECK(Fused({.channels = 5}) == apart);
   CHECK(Fused({.side = 12}) == apart);
+  CHECK(Fused({.pool = {{"kernel", Ints{1, 2}}}}) == apart);
   CHECK(Fused({.pool = {{"kernel", Ints{5, 5}}}}) == apart);
   CHECK(Fused({.pool = {{"kernel", Ints{2, 2}}, {"dilations", Ints{1, 2}}}}) == apart);
   CHECK(Fused({.pool = {{"kernel", Ints{2, 2}}, {"auto_pad", "same_upper"}}}) == apart);
   CHECK(Fused({.has_residual = true}) == apart);
   CHECK(Fused({.shows_inner = true}) == apart);
   CHECK(Fused({}, [](const NodeInfo& node) { return node.op != "PooledConv"; }) == apart);
+}
+
+TEST_CASE("a pooled convolution has its density, and ends at a deadline even inside one line") {
+  // A line alone is 2^41 products, which would outlast the test runner's patience.
+  GraphBuilder b;
+  const Value x = b.Input("x", kF32, {1, 2, 1 << 19, 4});
+  b.Output("y", b.Op("PooledConv", {x, RandomWeights(b, {4, 1, 1 << 18, 4})},
+                     {{"auto_pad", "same_upper"},
+                      {"pool_kernel", Ints{2, 2}},
+                      {"pool_strides", Ints{2, 2}},
+                      {"pool_pads", Ints{0, 0, 0, 0}}}));
+  const Network network(b.Build());
+  CHECK(network.Info().workloads[0].density > 0.99);
+  const Tensors inputs = Inputs(RandomTensor({1, 2, 1 << 19, 4}));
+  CheckError(ErrorCode::kDeadline, {"PooledConv"},
+             [&] { network.Run(inputs, {.deadline = Clock::now() + std::chrono::milliseconds(300)}); });
 }
 
 TEST_CASE("a handle needs no room for the result that a pool takes in") {

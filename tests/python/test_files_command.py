@@ -203,6 +203,8 @@ PAGE = b"\n\n\n<!DOCTYPE html>\n<html><title>404</title></html>\n"
         (saved(PICTURE, "TIFF"), "TIFF"),
         (saved(PICTURE, "WEBP"), "WebP"),
         (saved(PICTURE, "PPM"), "PPM picture"),
+        (b"P1 # a\n\n#b\n2\t2\n0 1\n1 0\n", "PPM picture"),
+        (b"P6 1 1 255\nabc", "PPM picture"),
         (b"P2\r\n# made by hand\r\n2 1\r\n255\r\n0 255\r\n", "PPM picture"),
         (archive("x.npy"), "zip archive"),
         (POINTER, "Git LFS pointer"),

@@ -13,7 +13,6 @@
 #include "tensors/quantization.hpp"
 #include "text/format.hpp"
 #include "text/lines.hpp"
-#include "text/parse.hpp"
 
 namespace plait::runner {
 namespace {
@@ -77,16 +76,20 @@ Tensor DecodeArray(std::string_view bytes, const Slot& slot) {
 
 /// PBM, PGM or PPM. Some are plain text, whose sizes would pass for the first numbers under a title.
 bool IsNetpbm(std::string_view bytes) {
-  const std::string_view mark = Trim(TakeLine(bytes));
-  if (mark.size() != 2 || mark[0] != 'P' || mark[1] < '1' || mark[1] > '6') {
-    return false;
-  }
-  std::string_view sizes = TakeLine(bytes);
-  while (sizes.starts_with('#')) {
-    sizes = TakeLine(bytes);
-  }
-  return sizes.find_first_not_of("0123456789 ") == std::string_view::npos &&
-         SplitCells(sizes, ' ').size() == 2;
+  constexpr std::string_view kEnds = "# \t\r\n";
+  const auto take_word = [&] {
+    while (!bytes.empty() && kEnds.find(bytes[0]) != std::string_view::npos) {
+      bytes[0] == '#' ? static_cast<void>(TakeLine(bytes)) : bytes.remove_prefix(1);
+    }
+    const std::string_view word = bytes.substr(0, bytes.find_first_of(kEnds));
+    bytes.remove_prefix(word.size());
+    return word;
+  };
+  const auto is_size = [](std::string_view word) {
+    return !word.empty() && word.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  const std::string_view mark = bytes.starts_with('P') ? take_word() : "";
+  return mark.size() == 2 && mark[1] >= '1' && mark[1] <= '6' && is_size(take_word()) && is_size(take_word());
 }
 
 /// For a file that is none of the binary kinds that can be read. It names those that people may try.

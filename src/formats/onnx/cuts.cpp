@@ -158,6 +158,7 @@ ModelFields FieldsOf(const FilePieces& file) {
   if (pieces.size() == 1) {
     return {.model = pieces};
   }
+  // As CutGraph() leaves them. The second is the graph's tag and length, which nothing needs.
   return {{pieces.front(), pieces.back()}, {pieces.begin() + 2, pieces.end() - 1}};
 }
 

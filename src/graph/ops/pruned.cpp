@@ -131,7 +131,7 @@ bool HasWeightsOnLeft(const NodeInfo& node) {
 }
 
 std::optional<WeightMatrix> WeightsOf(const NodeInfo& node) {
-  const bool is_conv = node.op == "Conv" || node.op == "QuantizedConv";
+  const bool is_conv = node.op == "Conv" || node.op == "QuantizedConv" || node.op == "PooledConv";
   const bool is_pruned = IsPruned(node.op);
   if (!is_conv && !is_pruned && node.op != "MatMul" && node.op != "QuantizedMatMul") {
     return std::nullopt;

@@ -19,7 +19,7 @@ using Kind = Instruction::Kind;
 
 std::string FusedName(const GraphNode& node) {
   std::string name = node.Is("Formula") ? FormulaName(node.attributes) : std::string(node.op->name);
-  if (node.op->Is(kHasEpilogue) || IsPruned(node.op->name) || node.Is("PooledConv")) {
+  if (node.op->custom == nullptr && node.attributes.Find("activation") != nullptr) {
     const std::string& activation = node.attributes.String("activation");
     name += node.HasInput(kBiasInput) ? "+Bias" : "";
     name += node.HasInput(kResidualInput) ? "+Add" : "";

@@ -22,19 +22,19 @@ void Check(const Node& node) {
 }
 
 TEST_CASE("a pool's windows may overlap, skip lines or lie in the padding, wherever the groups end") {
-  const int64_t width = GENERATE(50, 121, 240);
+  const int64_t width = GENERATE(20, 49, 260);
   for (const auto& [kernel, stride, pad] : {std::array{3, 2, 1}, {4, 1, 0}, {1, 3, 0}, {2, 2, 4}}) {
     Check(PooledConvOf({2, 11, width, 1}, {2, 2, 1, 1}, kernel, stride, pad));
   }
 }
 
-TEST_CASE("a tall image is cut into bands, for the workers and for its length") {
-  Check(PooledConvOf({1, 51, 120, 1}, {1, 3, 1, 1}, 3, 2, 1));
-  Check(PooledConvOf({1, 67, 240, 1}, {1, 1, 1, 1}, 3, 4, 4));
+TEST_CASE("a tall image is cut into bands for the workers") {
+  Check(PooledConvOf({1, 51, 50, 1}, {1, 3, 1, 1}, 3, 2, 1));
+  Check(PooledConvOf({1, 27, 96, 1}, {1, 1, 1, 1}, 3, 4, 4));
 }
 
 TEST_CASE("a pooled convolution covers several panels, and several blocks of depth") {
-  Check(PooledConvOf({1, 5, 6, 3}, {70, 3, 3, 3}, 2, 2, 0));
+  Check(PooledConvOf({1, 5, 6, 3}, {270, 3, 3, 3}, 2, 2, 0));
   Check(PooledConvOf({1, 3, 3, 200}, {3, 3, 3, 200}, 2, 2, 0));
 }
 

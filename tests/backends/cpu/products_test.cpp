@@ -57,7 +57,7 @@ TEST_CASE("A narrow product has tall tiles for every remainder of rows and colum
   }
   for (const int64_t columns : {3, 20}) {
     CheckProduct(Product(47, 800, columns));
-    CheckProduct(Product(47, 0, columns));
+    CheckKernel("matmul.dynamic", Product(47, 0, columns), kRunTimeWeights);
   }
 }
 
