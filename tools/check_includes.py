@@ -6,7 +6,7 @@ from pathlib import Path
 
 BASE = ("src/core/", "src/os/")
 GRAPH = (*BASE, "src/graph/")
-IMPORTER = (*GRAPH, "src/formats/compose/", "src/formats/import.hpp")
+IMPORTER = (*GRAPH, "src/formats/compose/", "src/formats/file_pieces.hpp", "src/formats/import.hpp")
 ENGINE = (*GRAPH, "src/sparse/", "src/formats/", "src/passes/", "src/plan/")
 
 # What a folder may include beside itself and the public headers. The longest match counts.
