@@ -174,15 +174,21 @@ class Driver {
     const Tensors tensors = ReadTensors(request.at("inputs"));
     const std::vector<plait::TensorView> inputs = ViewsOf(tensors);
     const Handle first = NewHandle();
-    runtime_->Execute(*first, inputs);
+    // Made beforehand, since results come from the heap, and what that keeps of them is not the handles'.
+    std::vector<Tensors> outputs(request.at("threads").get<size_t>());
+    std::ranges::generate(outputs, [&] { return runtime_->Execute(*first, inputs); });
     const plait::MemoryUsage usage = first->GetMemoryUsage();
     first->Free();
     const size_t one_freed = ResidentBytes();
 
-    std::vector<Handle> handles(request.at("threads").get<size_t>());
+    std::vector<Handle> handles(outputs.size());
     OnThreads(handles.size(), [&](size_t thread) {
+      std::vector<plait::OutputBuffer> buffers;
+      for (plait::Tensor& output : outputs[thread]) {
+        buffers.push_back({output.Name(), output.Type(), output.Data(), output.Bytes()});
+      }
       handles[thread] = NewHandle();
-      runtime_->Execute(*handles[thread], inputs);
+      runtime_->Execute(*handles[thread], inputs, buffers);
     });
     const size_t all_held = ResidentBytes();
     for (const Handle& handle : handles) {
