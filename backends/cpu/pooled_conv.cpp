@@ -3,6 +3,7 @@
 
 #include "backends/cpu/patches.hpp"
 #include "backends/cpu/window.hpp"
+#include "core/time.hpp"
 
 namespace plait::cpu {
 namespace {
@@ -14,11 +15,6 @@ constexpr int64_t kGroupPixels = 96;
 constexpr int64_t kLeastGroups = 4;
 /// So a task is long, and looks out for the end of the run after this many pixels by as many columns.
 constexpr int64_t kPieceSide = 256;
-
-bool IsInterrupted(const RunOptions& options) {
-  return options.stop.stop_requested() ||
-         (options.deadline != Clock::time_point::max() && Clock::now() >= options.deadline);
-}
 
 class PooledConv final : public Workload {
  public:

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "core/foreign_code.hpp"
+#include "core/time.hpp"
 #include "os/float_mode.hpp"
 
 namespace plait {
@@ -48,10 +49,6 @@ class TaskRanges {
   std::array<Range, kMostRanges> ranges_;
 };
 
-bool IsLate(const RunOptions& options) {
-  return options.deadline != Clock::time_point::max() && Clock::now() >= options.deadline;
-}
-
 }  // namespace
 
 void RunContext::CheckInterrupt() const {
@@ -84,7 +81,7 @@ void RunContext::ForEachTask(int64_t tasks, const void* body, Task call) const {
     const os::FloatModeScope float_mode;
     Job& shared = *static_cast<Job*>(argument);
     shared.ranges.Drain(worker, [&](int64_t task) {
-      if (shared.options.stop.stop_requested() || IsLate(shared.options)) {
+      if (IsInterrupted(shared.options)) {
         shared.is_cut_short = true;
         return false;
       }
