@@ -34,7 +34,7 @@ internal_includes = include_directories('include', 'src', '.')
 
 # Each folder adds to these.
 library_sources = []
-cold_sources = []  # those that run only in a load, and on no weights, and so are built for size
+cold_sources = []  # those that run only in a load or a report, and on no weights, and so are built for size
 library_dependencies = [fmt, threads]
 library_parts = []  # static libraries that need compiler flags of their own
 

@@ -22,8 +22,7 @@ namespace {
 
 constexpr std::pair<int64_t, int64_t> kShapes[] = {{16, 32},   {48, 24},   {32, 128},   {192, 48},
                                                    {128, 128}, {384, 384}, {256, 1024}, {1536, 384}};
-/// With 2 or 3 rows, the kernel depends on the layout of the result.
-constexpr int64_t kRows[] = {1, 4, 6, 9, 16, 32, 49, 128, 784};
+constexpr int64_t kRows[] = {1, 2, 4, 6, 9, 16, 24, 32, 49, 128, 784};
 constexpr double kDensities[] = {0.01, 0.05, 0.1, 0.2, 0.3, 0.5};
 /// Layers are repeated until their weights no longer fit any cache, if that takes no more than kMostCopies.
 constexpr size_t kColdBytes = size_t{64} << 20;
@@ -168,7 +167,8 @@ CostTerms Fit(const Kernels& kernels, const std::vector<Sample>& samples) {
 }
 
 void PrintPrices(const CostTerms& prices) {
-  for (const double& price : prices) {
+  const auto last = std::find_if(prices.rbegin(), prices.rend(), [](double price) { return price != 0; });
+  for (const double& price : std::span(prices.begin(), last.base())) {
     std::printf("%s%.3g", &price == prices.data() ? ", {" : ", ", price);
   }
   std::printf("}");
@@ -207,7 +207,7 @@ void Measure(const Kernels& kernels, bool has_bytes) {
         work.density = density;
         Layers sparse(*backend, work, copies);
         // With many rows it does not matter where the weights come from.
-        for (const int64_t rows : std::span(kRows).first(copies > 1 ? 5 : std::size(kRows))) {
+        for (const int64_t rows : std::span(kRows).first(copies > 1 ? 6 : std::size(kRows))) {
           dense.push_back(yardstick.Time(plain, rows));
           pruned.push_back(yardstick.Time(sparse, rows));
         }

@@ -137,8 +137,8 @@ def beside_dense(name: str, path: Path, calls: dict[str, Tensors], rounds: int) 
 
 def densities(folder: Path, rounds: int) -> Iterator[bool]:
     print(HEADING, "(In brackets: the pruned layers.)", sep="\n")
-    texts = {f"1x{length}": sentences(1, length) for length in (1, 16, 128)}
-    rows = {count: {"x0": np.ones((count, 128), np.float32)} for count in (1, 8, 64)}
+    texts = {f"1x{length}": sentences(1, length) for length in (1, 2, 4, 6, 9, 16, 25, 33, 128)}
+    rows = {count: {"x0": np.ones((count, 128), np.float32)} for count in (1, 2, 3, 8, 64)}
     for zeros in ZEROS:
         yield from beside_dense(f"MiniLM {zeros:.0%}", minilm(folder, zeros), texts, rounds)
         yield from beside_dense(f"MiniLM int8 {zeros:.0%}", minilm(folder, zeros, int8=True), texts, rounds)
@@ -167,7 +167,7 @@ def linear_layers(folder: Path, rows: str, *, int8: bool) -> tuple[Path, int]:
 
 
 def sizes(folder: Path, _rounds: int) -> Iterator[bool]:
-    for int8, rows in itertools.product((False, True), ("128", "open")):
+    for int8, rows in itertools.product((False, True), ("1", "4", "16", "128", "open")):
         path, dense = linear_layers(folder, rows, int8=int8)
         plait.convert(path, converted := folder / "layers.plait")
         measured = {"on disk": converted.stat().st_size, "in memory": plait.load(converted).weight_bytes}

@@ -19,21 +19,24 @@ struct Isa {
   const Kernels* kernels = nullptr;  ///< Null if the processor lacks it.
 };
 
-using Isas = std::array<Isa, 6>;
+using Isas = std::array<Isa, 7>;
 
 /// Best first.
 Isas AllIsas() {
   const os::CpuFeatures features = os::DetectCpuFeatures();
 #if defined(__x86_64__)
-  const Kernels* best = features.avx512_bf16 ? &avx512::kBf16Kernels : &avx512::kVnniKernels;
-  return {{{"avx512vnni", features.avx512_vnni ? best : nullptr},
+  const Kernels* vbmi = features.avx512_bf16 ? &avx512::kVbmiBf16Kernels : &avx512::kVbmiKernels;
+  const Kernels* vnni = features.avx512_bf16 ? &avx512::kBf16Kernels : &avx512::kVnniKernels;
+  return {{{"avx512vbmi", features.avx512_vnni && features.avx512_vbmi ? vbmi : nullptr},
+           {"avx512vnni", features.avx512_vnni ? vnni : nullptr},
            {"avx512", features.avx512 ? &avx512::kKernels : nullptr},
            {"avxvnni", features.avx_vnni ? &avx2::kVnniKernels : nullptr},
            {"avx2", features.avx2 ? &avx2::kKernels : nullptr},
            {"neondot"},
            {"portable", &portable::kKernels}}};
 #else
-  return {{{"avx512vnni"},
+  return {{{"avx512vbmi"},
+           {"avx512vnni"},
            {"avx512"},
            {"avxvnni"},
            {"avx2"},

@@ -21,14 +21,16 @@ enum PrunedTerm {
   kDepthByVectors,
   kColumnsByVectors,
   kColdKept,
-  // One row has a kernel of its own.
-  kRowCalls,
-  kRowKept,
-  kRowVisits,
-  kRowElements
+  // A few rows have a kernel of their own.
+  kFewCalls,
+  kKeptByPasses,
+  kVisitsByPasses,
+  kElementsByRows,
+  kKeptByRows,
+  kVisitsByRows
 };
 
-enum Arithmetic { kFloats, kBytes, kVnni };
+enum Arithmetic { kFloats, kBytes, kVnni, kVbmi };
 
 struct Prices {
   int64_t vector_width;
@@ -42,16 +44,20 @@ struct Prices {
 constexpr Prices kPrices[] = {
     {16,
      kFloats,
-     {396, 0.596, 1.84, 0.781, 4.32, 11.2},
-     {427, 1.15, 1.41, 0, 5.45, 5.2, 4.2, 0.542, 409, 1.56, 2.96, 0}},
+     {430, 0.696, 1.51, 0.221, 0.64, 9.58},
+     {390, 1.07, 1.23, 0, 5.33, 4.89, 1.9, 0.451, 464, 0.24, 3.18, 0.502, 0.293, 0.553}},
     {16,
      kBytes,
-     {611, 0.513, 0.351, 5.2, 5.99, 5.28},
-     {995, 2.07, 1.16, 2.31, 10.9, 11.7, 10.8, 0.951, 689, 0.331, 7.17, 0}},
+     {526, 0.5, 0.358, 5.45, 3.9, 2.43},
+     {981, 1.9, 0.664, 8.15, 5.11, 7.49, 9.21, 0.137, 802, 0.135, 2.02, 0.418, 0.101, 1.29}},
     {16,
      kVnni,
-     {562, 0.152, 0.424, 2.18, 4.96, 3.51},
-     {664, 2.1, 0.163, 2.8, 7.3, 10.6, 13.6, 0.092, 693, 0.311, 7.02, 0}},
+     {565, 0.166, 0.345, 2.09, 5.41, 4.28},
+     {1110, 2.25, 0.313, 9.26, 6.48, 8.23, 12.7, 0.319, 853, 0.172, 2.38, 0.491, 0.0826, 1.76}},
+    {16,
+     kVbmi,
+     {522, 0.181, 0.3, 1.91, 4.08, 2.41},
+     {949, 1.91, 0.133, 7.16, 3.97, 6.11, 10.4, 0.166, 800, 0.106, 2.18, 0.505, 0.0273, 1.05}},
     {8,
      kVnni,
      {320, 0.106, 0.144, 0, 3.09, 0.814},
@@ -104,25 +110,26 @@ CostTerms CountDense(const Kernels& kernels, const ProductWork& work) {
 }
 
 CostTerms CountPruned(const Kernels& kernels, const ProductWork& work, double density) {
-  const PrunedKernels& own = work.has_bytes ? *kernels.integer->pruned : *kernels.pruned;
+  const PrunedKernels& own = work.has_bytes ? *kernels.pruned_integer : *kernels.pruned;
   const auto depth = static_cast<double>(work.depth);
   const auto columns = static_cast<double>(work.columns);
   const double blocks = Pieces(work.depth, own.most_block_depth);
   const double kept = density * depth * columns;
   const double visits = columns * (1 + (blocks - 1) * (1 - std::pow(1 - density, depth / blocks)));
-  const double tiles = Pieces(work.rows, own.tile_rows);
-  const double vectors = Pieces(work.rows, kernels.vector_width);
+  const int64_t last_rows = work.rows % own.tile_rows;
+  const int64_t few_rows = last_rows <= own.few_rows ? last_rows : 0;
+  const double tiles = Pieces(work.rows - few_rows, own.tile_rows);
+  const double vectors = Pieces(work.rows - few_rows, kernels.vector_width);
+  const double passes = Pieces(few_rows, own.pass_rows);
   const double growth = work.has_bytes ? 2 : 1.25;  // Each weight that is kept has a byte for its depth.
   CostTerms terms{};
   terms[kColdKept] = kept * ColdShare(static_cast<double>(work.weight_bytes) * density * growth);
-  // Two or three rows may go one by one too, but are counted as the tile that a transposed result needs.
-  if (work.rows == 1) {
-    terms[kRowCalls] = 1;
-    terms[kRowKept] = kept;
-    terms[kRowVisits] = visits;
-    terms[kRowElements] = depth + columns;
-    return terms;
-  }
+  terms[kFewCalls] = few_rows > 0 ? 1 : 0;
+  terms[kKeptByPasses] = kept * passes;
+  terms[kVisitsByPasses] = visits * passes;
+  terms[kElementsByRows] = (depth + columns) * static_cast<double>(few_rows);
+  terms[kKeptByRows] = kept * static_cast<double>(few_rows);
+  terms[kVisitsByRows] = visits * static_cast<double>(few_rows);
   terms[kPrunedCalls] = tiles;
   terms[kKeptByTiles] = kept * tiles;
   terms[kKeptByVectors] = kept * vectors;
@@ -134,9 +141,9 @@ CostTerms CountPruned(const Kernels& kernels, const ProductWork& work, double de
 }
 
 const Prices& PricesOf(const Kernels& kernels, bool has_bytes) {
-  const Arithmetic arithmetic = !has_bytes                                        ? kFloats
-                                : std::string_view(kernels.isa).ends_with("vnni") ? kVnni
-                                                                                  : kBytes;
+  const std::string_view isa = kernels.isa;
+  const Arithmetic of_bytes = isa.ends_with("vbmi") ? kVbmi : isa.ends_with("vnni") ? kVnni : kBytes;
+  const Arithmetic arithmetic = has_bytes ? of_bytes : kFloats;
   return *std::ranges::find_if(kPrices, [&](const Prices& known) {
     return known.vector_width == kernels.vector_width && known.arithmetic == arithmetic;
   });

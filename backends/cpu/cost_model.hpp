@@ -20,7 +20,7 @@ struct ProductWork {
   size_t weight_bytes;            ///< Of the whole network, dense.
 };
 
-using CostTerms = std::array<double, 12>;
+using CostTerms = std::array<double, 14>;
 
 CostTerms CountWork(const Kernels& kernels, const ProductWork& work);
 

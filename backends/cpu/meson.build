@@ -49,12 +49,12 @@ library_sources += files(
   'workload.cpp',
 )
 
-cpu_integer_kernel_sources = files(
+cpu_vbmi_kernel_sources = files('kernels/pruned_integer.cpp')
+cpu_integer_kernel_sources = cpu_vbmi_kernel_sources + files(
   'kernels/integer.cpp',
   'kernels/integer_pack.cpp',
   'kernels/integer_product.cpp',
   'kernels/integer_window.cpp',
-  'kernels/pruned_integer.cpp',
 )
 cpu_kernel_sources = cpu_integer_kernel_sources + files(
   'kernels/attention.cpp',
@@ -95,6 +95,7 @@ if host_machine.cpu_family() == 'x86_64'
     'avxvnni': avx2 + '-mavxvnni',
     'avx512': avx512 + '-DPLAIT_VNNI_NAMESPACE=avx512vnni',
     'avx512vnni': avx512 + '-mavx512vnni',
+    'avx512vbmi': avx512 + ['-mavx512vnni', '-mavx512vbmi'],
   }
 elif host_machine.cpu_family() == 'aarch64'
   cpu_isas = {
@@ -105,8 +106,9 @@ endif
 
 cpu_kernel_libraries = {}
 foreach isa, arguments : cpu_isas
+  sources = isa.endswith('vnni') or isa == 'neondot' ? cpu_integer_kernel_sources : cpu_kernel_sources
   kernels = static_library('plait_kernels_' + isa,
-    isa.endswith('vnni') or isa == 'neondot' ? cpu_integer_kernel_sources : cpu_kernel_sources,
+    isa == 'avx512vbmi' ? cpu_vbmi_kernel_sources : sources,
     include_directories: internal_includes,
     cpp_args: cpu_kernel_arguments + arguments + ['-DPLAIT_ISA_NAMESPACE=' + isa],
     gnu_symbol_visibility: 'inlineshidden',

@@ -32,8 +32,9 @@ struct RuntimeOptions {
   /// Where `cuda` keeps the kernels that it compiles and finds those that were precompiled, and where
   /// LoadOptions::cache_weights keeps its files.
   std::filesystem::path cache_folder{};
-  /// The highest instruction set for `cpu`: "avx512vnni", "avx512", "avxvnni", "avx2", "neondot" or
-  /// "portable". If empty, the environment variable PLAIT_ISA decides, and without that the processor.
+  /// The highest instruction set for `cpu`: "avx512vbmi", "avx512vnni", "avx512", "avxvnni", "avx2",
+  /// "neondot" or "portable". If empty, the environment variable PLAIT_ISA decides, and without that the
+  /// processor.
   std::string isa{};
   std::shared_ptr<Allocator> allocator{};
   /// Backends beside "cpu", "ref" and the plug-ins.

@@ -117,8 +117,9 @@ class Runtime:
         plugin_folders: Sequence[Path] = (),
         plugin_options: Mapping[str, str] | None = None,
     ) -> None:
-        """`isa` limits cpu's instructions: "avx512vnni", "avx512", "avxvnni", "avx2", "neondot", "portable".
+        """`isa` limits cpu's instructions.
 
+        It is "avx512vbmi", "avx512vnni", "avx512", "avxvnni", "avx2", "neondot" or "portable".
         `diagnostics` is told of backends passed over, of fallbacks, and of the graphs of `print_after`.
         `budgets` has the most bytes for each backend, and a call waits `memory_timeout` seconds for room in
         them. A handle that a network borrowed is kept for `idle_handle_lifetime` seconds. Either may be inf.

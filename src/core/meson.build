@@ -5,7 +5,6 @@ library_sources += files(
   'bytes.cpp',
   'digest.cpp',
   'element.cpp',
-  'fail.cpp',
   'host_memory.cpp',
   'printable.cpp',
   'run_context.cpp',
@@ -13,3 +12,4 @@ library_sources += files(
   'strides.cpp',
   'tensor.cpp',
 )
+cold_sources += files('fail.cpp')

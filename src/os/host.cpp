@@ -32,11 +32,13 @@ CpuFeatures DetectCpuFeatures() {
   const bool avx512 =
       avx2 && has(saved, kZmmState) && has(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
   const bool avx512_vnni = avx512 && has(ecx, bit_AVX512VNNI);
+  const bool avx512_vbmi = avx512 && has(ecx, bit_AVX512VBMI);
   const bool has_more = eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0;
   return {.avx2 = avx2,
           .avx512 = avx512,
           .avx_vnni = avx2 && has_more && has(eax, bit_AVXVNNI),
           .avx512_vnni = avx512_vnni,
+          .avx512_vbmi = avx512_vbmi,
           .avx512_bf16 = avx512 && has_more && has(eax, bit_AVX512BF16)};
 }
 

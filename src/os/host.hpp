@@ -11,6 +11,7 @@ struct CpuFeatures {
   bool avx512 = false;  ///< F, DQ, BW and VL.
   bool avx_vnni = false;
   bool avx512_vnni = false;
+  bool avx512_vbmi = false;
   bool avx512_bf16 = false;
   bool neon_dot = false;
 };

@@ -23,7 +23,7 @@ constexpr double kGreatestDensity = 0.6;
 /// What an open size is tried with: a size at which a pruned kernel is at its best,
 constexpr int64_t kManyRows = 256;
 /// and those at which it is at its worst, since they are few or just overflow a vector.
-constexpr int64_t kAwkwardRows[] = {1, 2, 4, 9, 17, 33, 65};
+constexpr int64_t kAwkwardRows[] = {1, 2, 3, 4, 6, 9, 17, 25, 33, 65};
 /// A smaller gain is enough where it saves memory: a second form of the weights, or most of a lean layer.
 constexpr double kLargestShareToSaveMemory = 0.8;
 /// With no more than this density a layer is *lean*: it is pruned for its size as well, and keeps no second

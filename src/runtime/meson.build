@@ -21,7 +21,6 @@ library_sources += files(
   'memory/resident.cpp',
   'memory/tenancy.cpp',
   'network_table.cpp',
-  'profile.cpp',
   'runtime.cpp',
   'signature.cpp',
   'threads/job_queue.cpp',
@@ -29,7 +28,7 @@ library_sources += files(
   'threads/threadpool.cpp',
   'threads/worker_pool.cpp',
 )
-cold_sources += files('backend_table.cpp', 'convert.cpp', 'load/network.cpp', 'load/partition.cpp')
+cold_sources += files('backend_table.cpp', 'convert.cpp', 'load/network.cpp', 'load/partition.cpp', 'profile.cpp')
 if not get_option('cpu')
   library_sources += files('without_cpu.cpp')
 endif

@@ -18,7 +18,8 @@ struct Sizes {
   }
 };
 
-/// Now and then long enough along one axis for several tiles, blocks or strips, or rows that go one by one.
+/// Now and then long enough along one axis for several tiles, blocks or strips, or with few rows in the last
+/// tile.
 Sizes DrawSizes(Random& random, int64_t least_rank) {
   Sizes sizes{random.AnyShape(random.Between(least_rank, 3), 36), random.Size(34), random.Size(34)};
   switch (random.Between(0, 6)) {
@@ -29,7 +30,7 @@ Sizes DrawSizes(Random& random, int64_t least_rank) {
     case 2:
       return {{random.Size(5)}, random.Pick<int64_t>({3, 16, 250}), random.Between(250, 530)};
     case 3:
-      return {{random.Pick<int64_t>({1, 1, 2, 3})},
+      return {{random.Pick<int64_t>({1, 1, 2, 2, 3, 5, 7, 10, 13, 24, 65, 66, 75})},
               random.Pick<int64_t>({5, 240, 500}),
               random.Pick<int64_t>({1, 35, 259})};
     default:
@@ -53,10 +54,11 @@ Node ProductOf(Random& random, std::string_view op, const Sizes& sizes, Array x,
                const Array& zeros, bool has_real_result) {
   const bool by_column = random.OneIn(2);
   const int64_t kept_percent = random.Pick({0, 1, 10, 10, 50, 100});
+  const int64_t full_column = random.Between(0, 2 * sizes.columns);
   weights.shape = by_column ? Shape{sizes.columns, sizes.depth} : Shape{sizes.depth, sizes.columns};
   for (int64_t i = 0; i < sizes.depth * sizes.columns; ++i) {
     const int64_t column = by_column ? i / sizes.depth : i % sizes.columns;
-    if (random.Between(0, 99) >= kept_percent) {
+    if (random.Between(0, 99) >= (column == full_column ? 100 : kept_percent)) {
       StoreFloat(weights.type, weights.bytes.data(), i, zeros[column % zeros.shape.Elements()]);
     }
   }
@@ -107,7 +109,7 @@ Sample Bytes(Random& random) {
   return {node, kApproximate};
 }
 
-constexpr Sweep kSweeps[] = {{"PrunedMatMul", Floats, 80}, {"PrunedQuantizedMatMul", Bytes, 160}};
+constexpr Sweep kSweeps[] = {{"PrunedMatMul", Floats, 120}, {"PrunedQuantizedMatMul", Bytes, 200}};
 
 }  // namespace
 

@@ -192,12 +192,14 @@ TEST_CASE("narrow layers of bytes are pruned for their size, though with VNNI th
 TEST_CASE("a pruned row has the same bits alone as among others") {
   const Network network(ModelOf({kAny, 300}, [](GraphBuilder& b, Value x) { return Layer(b, x, 300, 270); }),
                         kAlways);
-  Tensor rows = RandomTensor({9, 300});
-  Tensor row = RandomTensor({1, 300});
-  std::memcpy(row.Data(), rows.Data(), row.Bytes());
-  const Tensors alone = network.Run(Inputs(std::move(row)));
-  const Tensors together = network.Run(Inputs(std::move(rows)));
-  CHECK(std::memcmp(alone[0].Data(), together[0].Data(), alone[0].Bytes()) == 0);
+  const Tensors many = Inputs(RandomTensor({9, 300}));
+  const Tensors together = network.Run(many);
+  for (const int64_t count : {1, 2}) {
+    Tensor few = RandomTensor({count, 300});
+    std::memcpy(few.Data(), many[0].Data(), few.Bytes());
+    const Tensors alone = network.Run(Inputs(std::move(few)));
+    CHECK(std::memcmp(alone[0].Data(), together[0].Data(), alone[0].Bytes()) == 0);
+  }
 }
 
 TEST_CASE("a strided pruned convolution needs no more memory for a size that its stride does not divide") {

@@ -15,7 +15,7 @@ BACKENDS = ("cpu", "ref")
 FORMS = ("shapes", "ranks", "constants")
 OPSET = 24
 # Each is a limit, so a machine that lacks one runs the next again.
-ISAS = ("avx512vnni", "avx512", "avxvnni", "avx2", "portable")
+ISAS = ("avx512vbmi", "avx512vnni", "avx512", "avxvnni", "avx2", "portable")
 
 onnxruntime.set_default_logger_severity(4)
 

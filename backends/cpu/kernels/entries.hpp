@@ -29,6 +29,7 @@ void Attend(const AttentionTile& tile);
 
 extern const IntegerKernels kIntegerKernels;
 extern const PrunedKernels kPrunedKernels;
+extern const PrunedKernels kPrunedIntegerKernels;
 extern const SparseKernels kSparseKernels;
 extern const WeightOnlyKernels kWeightOnlyKernels;
 extern const WinogradKernels kWinogradKernels;

@@ -64,14 +64,19 @@ PLAIT_INLINE void StoreTile(Vector (&sums)[Rows][Vectors], const Epilogue& epilo
   });
 }
 
+PLAIT_INLINE void ApplyToRows(const UnaryFunction& function, const Destination& y, int64_t row,
+                              int64_t rows) {
+  float* first = y.data + row * y.row_stride;
+  const bool is_one_run = y.row_stride == y.columns;
+  Unary(function, {first, y.row_stride, 1},
+        {first, is_one_run ? 1 : rows, is_one_run ? rows * y.columns : y.columns, y.row_stride});
+}
+
 /// Applies an activation that StoreTile() leaves out to rows that were just stored.
 PLAIT_INLINE void ActivateRows(const UnaryFunction& activation, const Destination& y, int64_t row,
                                int64_t rows) {
   if (activation.op != UnaryOp::kIdentity && activation.op != UnaryOp::kClip) {
-    float* first = y.data + row * y.row_stride;
-    const bool is_one_run = y.row_stride == y.columns;
-    Unary(activation, {first, y.row_stride, 1},
-          {first, is_one_run ? 1 : rows, is_one_run ? rows * y.columns : y.columns, y.row_stride});
+    ApplyToRows(activation, y, row, rows);
   }
 }
 

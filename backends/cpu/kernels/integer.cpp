@@ -177,7 +177,6 @@ extern constexpr IntegerKernels kIntegerKernels{
     .average_pool = AveragePool,
     .mean = Mean,
     .blend = Blend,
-    .pruned = &kPrunedIntegerKernels,
 };
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -14,6 +14,4 @@ void AveragePool(const IntegerWindows& windows, const double* divisors, const Re
 void Mean(const void* x, int64_t rows, int64_t stride, int64_t columns, const Rescaling& rescaling, void* y);
 void Blend(const IntegerBlend& blend, const Rescaling& rescaling, void* y);
 
-extern const PrunedKernels kPrunedIntegerKernels;
-
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -312,6 +312,7 @@ void MultiplyPanel(const IntegerBlock& block, const Factors& a, const Panel& pan
   }
   static_assert(kTileRows % 2 == 0, "the two rows of an i16 must be in one tile");
   int64_t row = a.rows >= kTileRows ? MultiplyRows<kTileRows, Vectors>(block, a, panel, 0) : 0;
+  row = a.rows - row >= 4 ? MultiplyRows<4, Vectors>(block, a, panel, row) : row;
   row = a.rows - row >= 2 ? MultiplyRows<2, Vectors>(block, a, panel, row) : row;
   if (row < a.rows) {
     MultiplyRows<1, Vectors>(block, a, panel, row);

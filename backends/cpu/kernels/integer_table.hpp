@@ -165,8 +165,6 @@ struct IntegerKernels {
   void (*mean)(const void* x, int64_t rows, int64_t stride, int64_t columns, const Rescaling& rescaling,
                void* y);
   void (*blend)(const IntegerBlend& blend, const Rescaling& rescaling, void* y);
-
-  const PrunedKernels* pruned;
 };
 
 // With an instruction for products of bytes, a table gets other integer kernels.

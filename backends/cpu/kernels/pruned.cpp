@@ -1,28 +1,37 @@
 /// The pruned product of floats.
 #include "backends/cpu/kernels/epilogue.hpp"
-#include "backends/cpu/kernels/pruned_tile.hpp"
+#include "backends/cpu/kernels/pruned_few.hpp"
 
 namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 namespace {
 
+#if PLAIT_VECTOR_WIDTH == 16
+using FloatLayout = PrunedWideFloats;
+#else
+using FloatLayout = PrunedFloats;
+#endif
+
+constexpr int64_t kDepthBytes = kPanelWidth * sizeof(float);
+
 template <int Vectors>
 struct Floats {
-  using Layout = PrunedFloats;
+  using Layout = FloatLayout;
+  using Sum = float;
   static constexpr int kStride = Vectors;
 
-  PLAIT_INLINE static BitVector Start(const PrunedStrip& /*strip*/, int /*column*/, int /*vector*/) {
-    return BitVector{};
+  PLAIT_INLINE static Vector Start(const PrunedStrip& /*strip*/, int64_t /*column*/, int /*vector*/) {
+    return Vector{};
   }
 
-  PLAIT_INLINE static void Add(GroupSums<Layout, Vectors>& sums, const Layout::Step& step,
-                               const BitVector* block) {
-    const auto depths = LoadAs<uint32_t>(step.depths);
+  PLAIT_INLINE static void Add(Vector (&sums)[Layout::kColumns][Vectors], const uint8_t* depths,
+                               const float* weights, const BitVector* block) {
+    const auto four = LoadAs<uint32_t>(depths);
     PLAIT_UNROLL
     for (int c = 0; c < Layout::kColumns; ++c) {
-      const BitVector* x = DepthAt<kStride>(block, depths, c);
+      const BitVector* x = DepthAt<kStride>(block, four, c);
       PLAIT_UNROLL
       for (int v = 0; v < Vectors; ++v) {
-        sums[c][v] = BitsOf(MulAdd(Splat(step.weights[c]), FromBits(x[v]), FromBits(sums[c][v])));
+        sums[c][v] = MulAdd(Splat(weights[c]), FromBits(x[v]), sums[c][v]);
       }
     }
   }
@@ -108,24 +117,89 @@ void MultiplyTile(const PrunedTile& tile, const PrunedStrip& strip) {
   (strip.is_transposed ? StoreColumns : StoreRows)(strip, VectorsOf(tile));
 }
 
-/// The columns of a group lie along the lanes. Each sum has the terms, and so the bits, that it has in a
-/// tile.
-class FloatRow {
+// A few rows have the columns of a bundle along the lanes. Each sum has the terms, and so the bits, that it
+// has in a tile.
+#if PLAIT_VECTOR_WIDTH == 16
+
+class FloatStep {
+ public:
+  using Layout = FloatLayout;
+  using Packed = float;
+  using Sum = float;
+  static constexpr int kBlockVectors = MostBlockDepth(kDepthBytes) / kWidth;
+  using Block = BitVector[kBlockVectors];
+
+  PLAIT_INLINE FloatStep(const uint8_t* depths, BitVector weights)
+      : depths_(reinterpret_cast<BitVector>(ReadIntegers(depths, AllLanes{}))), weights_(weights) {}
+
+  /// Lanes without a weight may find anything.
+  PLAIT_INLINE Vector AddTo(Vector sums, const Block& row) const {
+    const BitVector x = LookUp<kBlockVectors>(row);
+#if PLAIT_AVX512
+    const auto bits = reinterpret_cast<__m512i>(weights_);
+    return _mm512_mask3_fmadd_ps(FromBits(weights_), FromBits(x), sums, _mm512_test_epi32_mask(bits, bits));
+#else
+    return weights_ != 0 ? MulAdd(FromBits(weights_), FromBits(x), sums) : sums;
+#endif
+  }
+
+ private:
+  /// By as many low bits of each depth as these vectors need.
+  template <int Vectors>
+  PLAIT_INLINE BitVector LookUp(const BitVector* x) const {
+    if constexpr (Vectors > 2) {
+      const BitVector early = LookUp<Vectors / 2>(x);
+      const BitVector late = LookUp<Vectors / 2>(x + Vectors / 2);
+      return (depths_ & Vectors / 2 * kWidth) != 0 ? late : early;
+    } else {
+#if PLAIT_AVX512
+      return BitsOf(
+          _mm512_permutex2var_ps(FromBits(x[0]), reinterpret_cast<__m512i>(depths_), FromBits(x[1])));
+#else
+      BitVector found{};
+      for (int lane = 0; lane < kWidth; ++lane) {
+        found[lane] = x[depths_[lane] / kWidth % 2][depths_[lane] % kWidth];
+      }
+      return found;
+#endif
+    }
+  }
+
+  BitVector depths_;
+  BitVector weights_;
+};
+
+template <int Rows>
+using FloatRows = HeldRows<FloatStep, Rows>;
+
+/// With three a tile is as fast, on a Zen 5 at 90% zeros.
+constexpr int kFewRows = 2;
+
+#else
+
+constexpr int kFewRows = 1;
+
+template <int Rows>
+class FloatRows {
  public:
   using Layout = PrunedFloats;
   using Packed = float;
 
-  PLAIT_INLINE explicit FloatRow(const float* block) : block_(block) {}
+  static constexpr int kPlaces = 1;
 
-  PLAIT_INLINE void AddGroup(const Layout::Group& group, const Layout::Step* step, float* sums) const {
-    Four partial = Gather(sums, group.columns);
-    for (const auto* end = step + group.steps; step != end; ++step) {
-      partial = Add(partial, LoadAs<Four>(step->weights), Gather(block_, step->depths));
+  PLAIT_INLINE FloatRows(const float* block, int64_t /*row_stride*/) : block_(block) {}
+
+  PLAIT_INLINE const uint8_t* Add(Bundle<Layout> bundle, float* sums) const {
+    Four partial{};
+    Steps<Layout> step(bundle, 0);
+    for (; step.HasMore(); step.Next()) {
+      partial = AddProducts(partial, LoadAs<Four>(step.Weights()), Gather(block_, step.Depths()));
     }
     PLAIT_UNROLL
     for (int c = 0; c < Layout::kColumns; ++c) {
-      sums[group.columns[c]] = partial[c];
+      sums[bundle->columns[c]] += partial[c];
     }
+    return step.Depths();
   }
 
  private:
@@ -135,7 +209,7 @@ class FloatRow {
     return Four{from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
   }
 
-  PLAIT_INLINE static Four Add(Four sums, Four weights, Four x) {
+  PLAIT_INLINE static Four AddProducts(Four sums, Four weights, Four x) {
 #if PLAIT_VECTOR_WIDTH > 4 && defined(__FMA__)
     return _mm_fmadd_ps(weights, x, sums);
 #elif PLAIT_VECTOR_WIDTH > 4
@@ -148,25 +222,63 @@ class FloatRow {
   const float* block_;
 };
 
-void PackRow(IntegerType /*type*/, const AnyMatrix& x, const PrunedTile& tile) {
-  PackRowBlocks<float>(static_cast<const float*>(x.data), x.column_stride, tile,
-                       [](auto value) { return value; });
+#endif
+
+void PackFew(IntegerType /*type*/, const AnyMatrix& x, const PrunedTile& tile) {
+  PackRowBlocks<float, float>(x, tile, [](auto value) { return value; });
 }
 
-void MultiplyRow(const PrunedTile& tile, const PrunedStrip& strip) {
-  __builtin_memset(strip.sums, 0, Padded(strip.columns, kBlockGrain) * sizeof(float));
-  SumRow<FloatRow>(tile, strip, strip.sums);
+template <int Rows>
+PLAIT_KERNEL void StoreFewRows(const PrunedStrip& strip) {
+  const Epilogue epilogue = strip.epilogue;
+  const Destination y = strip.y;
   ForEachVector(strip.columns, [&](int64_t column, auto lanes) {
-    StoreOne(BitsOf(Load(strip.sums + column)), strip.epilogue, strip.y, 0, column, lanes);
+    BitVector rows[Rows];
+    ReadPassSums(strip, column, rows);
+    for (int row = 0; row < Rows; ++row) {
+      StoreOne(rows[row], epilogue, y, row, column, lanes);
+    }
   });
-  ActivateRows(strip.epilogue.activation, strip.y, 0, 1);
+  ActivateRows(epilogue.activation, y, 0, Rows);
 }
 
-constexpr int64_t kDepthBytes = kPanelWidth * sizeof(float);
+/// Lines this short are stored fastest element by element. Their bias comes as a residual.
+template <int Rows>
+PLAIT_KERNEL void StoreFewColumns(const PrunedStrip& strip) {
+  const Destination y = strip.y;
+  const float* bias = strip.epilogue.residual.data;
+  const float* sums = strip.sums;
+  for (int64_t line = 0; line < y.rows; ++line) {
+    const float addend = bias != nullptr ? bias[line] : 0;
+    for (int row = 0; row < Rows; ++row) {
+      y.data[line * y.row_stride + row] = sums[line * Rows + row] + addend;
+    }
+  }
+  if (strip.epilogue.activation.op != UnaryOp::kIdentity) {
+    ApplyToRows(strip.epilogue.activation, y, 0, y.rows);
+  }
+}
+
+void MultiplyFew(const PrunedTile& tile, const PrunedStrip& strip) {
+  ForEachPass<kFewRows>(tile.rows, [&]<int Rows>(int64_t /*first*/, int64_t /*count*/, Piece<Rows>) {
+    SumRows<FloatRows<Rows>>(tile, 0, strip);
+    (strip.is_transposed ? StoreFewColumns<Rows> : StoreFewRows<Rows>)(strip);
+  });
+}
 
 }  // namespace
 
 extern constexpr PrunedKernels kPrunedKernels{
-    kPanelWidth, MostBlockDepth(kDepthBytes), kDepthBytes, PackTile, MultiplyTile, PackRow, MultiplyRow, 1};
+    .is_wide = FloatLayout::kGroups > 1,
+    .tile_rows = kPanelWidth,
+    .most_block_depth = MostBlockDepth(kDepthBytes),
+    .depth_bytes = kDepthBytes,
+    .pack = PackTile,
+    .multiply = MultiplyTile,
+    .pack_few = PackFew,
+    .multiply_few = MultiplyFew,
+    .few_rows = kFewRows,
+    .pass_rows = kFewRows,
+};
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

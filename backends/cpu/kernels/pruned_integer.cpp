@@ -1,11 +1,12 @@
 /// The pruned product of bytes. The tile holds x as unsigned Factors. A step interleaves those of its depths,
 /// which gives each lane the terms that one instruction multiplies and adds.
 #include "backends/cpu/kernels/integer_end.hpp"
-#include "backends/cpu/kernels/integer_entries.hpp"
-#include "backends/cpu/kernels/pruned_tile.hpp"
+#include "backends/cpu/kernels/pruned_byte_rows.hpp"
 
 namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 namespace {
+
+using ByteLayout = ByteRows<1>::Layout;
 
 constexpr int kSumVectors = 4;
 constexpr int kFactorVectors = kSumVectors / kDepthGroup;
@@ -44,10 +45,11 @@ void PackTile(IntegerType type, const AnyMatrix& x, const PrunedTile& tile) {
 
 template <int Vectors>
 struct Bytes {
-  using Layout = PrunedBytes;
+  using Layout = ByteLayout;
+  using Sum = uint32_t;
   static constexpr int kStride = kFactorVectors;
 
-  PLAIT_INLINE static BitVector Start(const PrunedStrip& strip, int column, int vector) {
+  PLAIT_INLINE static BitVector Start(const PrunedStrip& strip, int64_t column, int vector) {
     return LoadAs<BitVector>(strip.zero_points + vector * kWidth) *
            -static_cast<uint32_t>(strip.column_sums[column]);
   }
@@ -80,15 +82,15 @@ struct Bytes {
     }
   }
 
-  PLAIT_INLINE static void Add(GroupSums<Layout, Vectors>& sums, const Layout::Step& step,
-                               const BitVector* block) {
+  PLAIT_INLINE static void Add(BitVector (&sums)[Layout::kColumns][Vectors], const uint8_t* depths,
+                               const int8_t* weights, const BitVector* block) {
     PLAIT_UNROLL
     for (int c = 0; c < Layout::kColumns; ++c) {
-      const auto depths = LoadAs<uint32_t>(step.depths + c * Layout::kTerms);
+      const auto four = LoadAs<uint32_t>(depths + c * Layout::kTerms);
       AddColumn(sums[c],
-                {DepthAt<kStride>(block, depths, 0), DepthAt<kStride>(block, depths, 1),
-                 DepthAt<kStride>(block, depths, 2), DepthAt<kStride>(block, depths, 3)},
-                BitVector{} + LoadAs<uint32_t>(step.weights + c * Layout::kTerms));
+                {DepthAt<kStride>(block, four, 0), DepthAt<kStride>(block, four, 1),
+                 DepthAt<kStride>(block, four, 2), DepthAt<kStride>(block, four, 3)},
+                BitVector{} + LoadAs<uint32_t>(weights + c * Layout::kTerms));
     }
   }
 };
@@ -129,125 +131,47 @@ void MultiplyTile(const PrunedTile& tile, const PrunedStrip& strip) {
   (strip.is_transposed ? StoreColumns : StoreRows)(strip, tile.rows, vectors);
 }
 
-/// The eight terms of a step lie along 128 bits, and give two partial sums for each of its columns.
-using StepSums = VectorOf<uint32_t, 4>;
-
-#if PLAIT_AVX512
-/// Holds a block of the row in registers, where four steps at once look their depths up.
-class RowBlock {
- public:
-  using Packed = uint8_t;
-  static constexpr int kMostRows = 3;
-
-  /// It reads beyond a short block, but a tile's scratch is larger.
-  PLAIT_INLINE explicit RowBlock(const Packed* block) {
-    PLAIT_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      x_[v] = _mm512_loadu_si512(block + v * kVectorBytes);
-    }
-  }
-
-  PLAIT_INLINE StepSums Sum(const PrunedBytes::Step* steps, int64_t count) const {
-    constexpr int kSteps = kVectorBytes / sizeof(*steps);
-    BitVector sums{};
-    for (; count > 0; count -= kSteps, steps += kSteps) {
-      const __m512i some = _mm512_maskz_loadu_epi64(UINT8_MAX >> 2 * Greatest(kSteps - count, 0), steps);
-      const __m512i weights = _mm512_srai_epi16(_mm512_unpackhi_epi8(some, some), 8);
-      sums = AddPairProducts(sums, reinterpret_cast<BitVector>(LookUp(_mm512_unpacklo_epi8(some, some))),
-                             reinterpret_cast<BitVector>(weights));
-    }
-    const auto halves = __builtin_shufflevector(sums, sums, 0, 1, 2, 3, 4, 5, 6, 7) +
-                        __builtin_shufflevector(sums, sums, 8, 9, 10, 11, 12, 13, 14, 15);
-    return __builtin_shufflevector(halves, halves, 0, 1, 2, 3) +
-           __builtin_shufflevector(halves, halves, 4, 5, 6, 7);
-  }
-
- private:
-  static constexpr int kVectors = (UINT8_MAX + 1) / kVectorBytes;
-
-  /// Both bytes of each lane are its depth. Its highest bit picks two vectors, the next six a pair of bytes
-  /// in them, and the lowest one of those. To permute bytes would need VBMI.
-  PLAIT_INLINE __m512i LookUp(__m512i depths) const {
-    const __m512i places = _mm512_srli_epi16(depths, 1);
-    const __m512i pairs =
-        _mm512_mask_blend_epi16(_mm512_movepi16_mask(depths), _mm512_permutex2var_epi16(x_[0], places, x_[1]),
-                                _mm512_permutex2var_epi16(x_[2], places, x_[3]));
-    const __mmask32 is_odd = _mm512_test_epi16_mask(depths, _mm512_set1_epi16(1));
-    return _mm512_mask_srli_epi16(pairs & _mm512_set1_epi16(UINT8_MAX), is_odd, pairs, 8);
-  }
-
-  __m512i x_[kVectors];
-};
-#else
-class RowBlock {
- public:
-  using Packed = int16_t;
-  static constexpr int kMostRows = 1;
-
-  PLAIT_INLINE explicit RowBlock(const Packed* block) : block_(block) {}
-
-  PLAIT_INLINE StepSums Sum(const PrunedBytes::Step* step, int64_t count) const {
-    StepSums sums{};
-    for (const auto* end = step + count; step != end; ++step) {
-      Eight x{};
-      PLAIT_UNROLL
-      for (int term = 0; term < 8; ++term) {
-        x[term] = block_[step->depths[term]];
-      }
-      sums += Multiply(x, step->weights);
-    }
-    return sums;
-  }
-
- private:
-  using Eight = VectorOf<int16_t, 8>;
-
-  PLAIT_INLINE static StepSums Multiply(Eight x, const int8_t* weights) {
-#if defined(__AVX2__)
-    const __m128i wide = _mm_cvtepi8_epi16(_mm_cvtsi64_si128(LoadAs<int64_t>(weights)));
-    return reinterpret_cast<StepSums>(_mm_madd_epi16(reinterpret_cast<__m128i>(x), wide));
-#else
-    // A product of bytes fits 16 bits.
-    const auto products = reinterpret_cast<VectorOf<int32_t, 4> >(
-        x * __builtin_convertvector(LoadAs<VectorOf<int8_t, 8> >(weights), Eight));
-    return reinterpret_cast<StepSums>((products >> 16) + (products << 16 >> 16));
-#endif
-  }
-
-  const Packed* block_;
-};
-#endif
-
-struct ByteRow : RowBlock {
-  using Layout = PrunedBytes;
-  using RowBlock::RowBlock;
-
-  PLAIT_INLINE void AddGroup(const Layout::Group& group, const Layout::Step* steps, uint32_t* sums) const {
-    const StepSums partial = Sum(steps, group.steps);
-    const StepSums pairs = partial + __builtin_shufflevector(partial, partial, 1, 0, 3, 2);
-    sums[group.columns[0]] += pairs[0];
-    sums[group.columns[1]] += pairs[2];
-  }
-};
-
-void PackRow(IntegerType type, const AnyMatrix& x, const PrunedTile& tile) {
-  const ByteRow::Packed sign_bit = type == IntegerType::kInt8 ? kUnsignedShift : 0;
-  PackRowBlocks<ByteRow::Packed>(static_cast<const uint8_t*>(x.data), x.column_stride, tile,
-                                 [=](auto value) { return value ^ sign_bit; });
+void PackFew(IntegerType type, const AnyMatrix& x, const PrunedTile& tile) {
+  using Packed = ByteRows<1>::Packed;
+  const Packed sign_bit = type == IntegerType::kInt8 ? kUnsignedShift : 0;
+  PackRowBlocks<Packed, uint8_t>(x, tile, [=](auto value) { return value ^ sign_bit; });
 }
 
-void MultiplyRow(const PrunedTile& tile, const PrunedStrip& strip) {
-  auto* sums = reinterpret_cast<uint32_t*>(strip.sums);
-  const auto zero_point = static_cast<uint32_t>(strip.zero_points[0]);
-  ForEachVector(Padded(strip.columns, PrunedBytes::kColumns), [&](int64_t column, auto lanes) {
-    const auto column_sums = reinterpret_cast<BitVector>(ReadIntegers(strip.column_sums + column, lanes));
-    const BitVector start = column_sums * -zero_point;
-    __builtin_memcpy(sums + column, &start, sizeof(start));
-  });
-  SumRow<ByteRow>(tile, strip, sums);
+/// Finishes `count` rows from `first` on, whose sums lack the part of the zero points.
+template <int Places>
+PLAIT_KERNEL void StorePassRows(const PrunedStrip& strip, int64_t first, int64_t count) {
+  const ProductEnd end = strip.end;
   ForEachVector(strip.columns, [&](int64_t column, auto lanes) {
-    const BitVector sum = BitsOf(lanes.Read(strip.sums + column));
-    Finish(strip.end, sum, SumToFloats(sum), Affine::Of(strip.end, column, lanes), 0, column, lanes);
+    BitVector rows[Places];
+    ReadPassSums(strip, column, rows);
+    const auto column_sums = reinterpret_cast<BitVector>(ReadIntegers(strip.column_sums + column, lanes));
+    const Affine affine = Affine::Of(end, column, lanes);
+    for (int64_t r = 0; r < Least(count, Places); ++r) {
+      const BitVector sum = rows[r] - column_sums * static_cast<uint32_t>(strip.zero_points[first + r]);
+      Finish(end, sum, SumToFloats(sum), affine, first + r, column, lanes);
+    }
+  });
+}
+
+/// The same for a transposed result.
+PLAIT_KERNEL void StorePassColumns(const PrunedStrip& strip, int64_t first, int64_t count, int64_t stride) {
+  const ProductEnd end = strip.end;
+  const SomeLanes lanes{count};
+  const Vector scales = lanes.Read(static_cast<const float*>(end.column_scales.data) + first);
+  const auto zero_points = reinterpret_cast<BitVector>(ReadIntegers(strip.zero_points + first, lanes));
+  for (int64_t line = 0; line < strip.columns; ++line) {
+    const BitVector sum = BitsOf(lanes.Read(strip.sums + line * stride)) -
+                          zero_points * static_cast<uint32_t>(strip.column_sums[line]);
+    const Vector bias = end.bias != nullptr ? Splat(end.bias[line]) : Vector{};
+    Finish(end, sum, SumToFloats(sum), {scales, bias}, line, first, lanes);
+  }
+}
+
+void MultiplyFew(const PrunedTile& tile, const PrunedStrip& strip) {
+  ForEachPass<kBytePassRows>(tile.rows, [&]<int Rows>(int64_t first, int64_t count, Piece<Rows>) {
+    SumRows<ByteRows<Rows>>(tile, first, strip);
+    strip.is_transposed ? StorePassColumns(strip, first, count, PlacesFor(Rows))
+                        : StorePassRows<PlacesFor(Rows)>(strip, first, count);
   });
 }
 
@@ -256,7 +180,16 @@ constexpr int64_t kDepthBytes = kFactorVectors * kVectorBytes;
 }  // namespace
 
 extern constexpr PrunedKernels kPrunedIntegerKernels{
-    kSumVectors * kWidth, MostBlockDepth(kDepthBytes), kDepthBytes, PackTile, MultiplyTile, PackRow,
-    MultiplyRow,          ByteRow::kMostRows};
+    .is_wide = ByteLayout::kGroups > 1,
+    .tile_rows = kSumVectors * kWidth,
+    .most_block_depth = MostBlockDepth(kDepthBytes),
+    .depth_bytes = kDepthBytes,
+    .pack = PackTile,
+    .multiply = MultiplyTile,
+    .pack_few = PackFew,
+    .multiply_few = MultiplyFew,
+    .few_rows = kFewByteRows,
+    .pass_rows = kBytePassRows,
+};
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -7,8 +7,14 @@
 /// by their number of weights, and neighbours form *groups* that advance in step. That wastes few steps, and
 /// lets the processor foresee where each loop ends.
 ///
-/// A packed strip is, for each block, a uint32_t that counts its groups, and then each group followed by its
-/// steps. The first block has every column; the others leave out groups without weights.
+/// A packed strip is, for each block, a uint32_t that counts its *bundles*, and then those. The first block
+/// has every column; the others leave out bundles without weights. A bundle is its groups, and then their
+/// steps. A step is the depths of its terms, as bytes that count within the block, and then their weights.
+/// Padding names the depth after the block's last, where the tile has zeros.
+///
+/// A step has the terms of each of the bundle's groups, or in a *ragged* one of those that have not yet
+/// ended. Then a byte for each step counts its terms. These lie before the first step, and fill whole
+/// uint32_t.
 #pragma once
 
 #include <cstdint>
@@ -20,28 +26,31 @@ namespace plait::cpu {
 inline constexpr int64_t kStripColumns = 256;
 /// The depth of a block is a multiple of this, the most lanes of any instruction set.
 inline constexpr int64_t kBlockGrain = 16;
+/// How far a kernel may read beyond the last strip.
+inline constexpr int64_t kPrunedSlack = 64;
 
 /// In a step, each of a group's `Columns` takes `Terms` weights.
-template <class Weight, int Columns, int Terms>
+template <class Weight, int Columns, int Terms, int Groups = 1, bool IsRagged = false>
 struct PrunedLayout {
   using Element = Weight;
   static constexpr int kColumns = Columns;
   static constexpr int kTerms = Terms;
+  static constexpr int kGroups = Groups;  ///< Of a bundle.
+  static constexpr bool kIsRagged = IsRagged;
 
   struct alignas(uint32_t) Group {
     uint16_t steps;
     uint8_t columns[Columns];
-  };
-  struct Step {
-    /// Within the block. Padding names the depth after its last, where the tile has zeros.
-    uint8_t depths[Columns * Terms];
-    Weight weights[Columns * Terms];
   };
 };
 
 using PrunedFloats = PrunedLayout<float, 4, 1>;
 /// The weights less their zero point. One that does not fit is the sum of several.
 using PrunedBytes = PrunedLayout<int8_t, 2, 4>;
+/// For vectors of 16 lanes, with as many columns in a bundle.
+using PrunedWideFloats = PrunedLayout<float, 4, 1, 4>;
+/// Padded, these would take over a quarter of their dense size at 90% zeros.
+using PrunedWideBytes = PrunedLayout<int8_t, 2, 4, 8, true>;
 
 /// Up to PrunedKernels::tile_rows rows of x.
 struct PrunedTile {
@@ -66,22 +75,37 @@ struct PrunedStrip {
 
   // For bytes.
   const int32_t* zero_points;  ///< One for each of a whole tile's rows, as if x were unsigned.
-  const int32_t* column_sums;  ///< Rounded up to whole groups.
+  const int32_t* column_sums;  ///< Rounded up to whole bundles.
   ProductEnd end;
 };
 
 struct PrunedKernels {
+  bool is_wide;  ///< Which of the layouts.
   int64_t tile_rows;
   int64_t most_block_depth;
   int64_t depth_bytes;
   /// One of the strides of `x` is 1. `type` is for bytes.
   void (*pack)(IntegerType type, const AnyMatrix& x, const PrunedTile& tile);
   void (*multiply)(const PrunedTile& tile, const PrunedStrip& strip);
-  /// The same for a tile of one row, whose results are not transposed. A step's terms lie along the lanes.
-  void (*pack_row)(IntegerType type, const AnyMatrix& x, const PrunedTile& tile);
-  void (*multiply_row)(const PrunedTile& tile, const PrunedStrip& strip);
-  /// Up to this many rows are faster one by one than as a tile.
-  int64_t most_lone_rows;
+  /// The same for up to `few_rows`, where it is faster to have a step's terms along the lanes.
+  void (*pack_few)(IntegerType type, const AnyMatrix& x, const PrunedTile& tile);
+  void (*multiply_few)(const PrunedTile& tile, const PrunedStrip& strip);
+  int64_t few_rows;
+  int64_t pass_rows;  ///< How many of those share a pass over the weights.
 };
+
+// Each instruction set that has other integer kernels has these too. With VBMI only they differ.
+namespace neondot {
+extern const PrunedKernels kPrunedIntegerKernels;
+}
+namespace avxvnni {
+extern const PrunedKernels kPrunedIntegerKernels;
+}
+namespace avx512vnni {
+extern const PrunedKernels kPrunedIntegerKernels;
+}
+namespace avx512vbmi {
+extern const PrunedKernels kPrunedIntegerKernels;
+}
 
 }  // namespace plait::cpu

@@ -37,84 +37,104 @@ PLAIT_INLINE void PackBlocks(const PrunedTile& tile, int64_t stride, const Fill&
   }
 }
 
-/// The sums of a group's columns, in registers.
-template <class Layout, int Vectors>
-using GroupSums = BitVector[Layout::kColumns][Vectors];
+/// The groups of a packed bundle.
+template <class Layout>
+using Bundle = const typename Layout::Group*;
+
+/// Walks through the steps of one group. No lambda does it, since GCC would keep the sums in memory.
+template <class Layout>
+class Steps {
+ public:
+  using Weight = typename Layout::Element;
+
+  PLAIT_INLINE Steps(Bundle<Layout> bundle, int64_t group) : first_(group * kGroupTerms) {
+    const auto* rest = reinterpret_cast<const uint8_t*>(bundle + Layout::kGroups);
+    if constexpr (Layout::kIsRagged) {
+      terms_ = rest;
+      depths_ = rest + Padded(bundle->steps, sizeof(uint32_t)) + first_;
+      end_ = terms_ + bundle[group].steps;
+    } else {
+      depths_ = rest + first_;
+      end_ = depths_ + bundle[group].steps * Terms() * kTermBytes;
+    }
+  }
+
+  PLAIT_INLINE bool HasMore() const { return (Layout::kIsRagged ? terms_ : depths_) != end_; }
+  PLAIT_INLINE void Next() {
+    depths_ += Terms() * kTermBytes;
+    terms_ += Layout::kIsRagged ? 1 : 0;
+  }
+
+  /// Of all the groups.
+  PLAIT_INLINE int64_t Terms() const { return Layout::kIsRagged ? *terms_ : Layout::kGroups * kGroupTerms; }
+  /// After the first group's last step, this is the bundle's end.
+  PLAIT_INLINE const uint8_t* Depths() const { return depths_; }
+  PLAIT_INLINE const Weight* Weights() const {
+    return reinterpret_cast<const Weight*>(depths_ - first_ + Terms()) + first_;
+  }
+
+ private:
+  static constexpr int64_t kGroupTerms = Layout::kColumns * Layout::kTerms;
+  static constexpr int64_t kTermBytes = 1 + sizeof(Weight);
+
+  int64_t first_;
+  const uint8_t* terms_ = nullptr;
+  const uint8_t* depths_;
+  const uint8_t* end_;
+};
+
+/// Moves from the start of a block to its first bundle, and gives their number.
+PLAIT_INLINE uint32_t EnterBlock(const uint8_t*& next) {
+  next += sizeof(uint32_t);
+  return LoadAs<uint32_t>(next - sizeof(uint32_t));
+}
+
+/// Adds one group's steps to its sums, and returns where they end.
+template <class Product, int Vectors, class Layout = typename Product::Layout>
+PLAIT_INLINE const uint8_t* SumGroup(Bundle<Layout> bundle, int group, const BitVector* block,
+                                     bool is_first_block, const PrunedStrip& strip) {
+  using Sums = VectorOf<typename Product::Sum>;
+  Sums sums[Layout::kColumns][Vectors];
+  PLAIT_UNROLL
+  for (int i = 0; i < Layout::kColumns * Vectors; ++i) {
+    sums[i / Vectors][i % Vectors] = Sums{};
+  }
+  Steps<Layout> step(bundle, group);
+  for (; step.HasMore(); step.Next()) {
+    // Between them, the groups of a bundle fetch all of each step.
+    Prefetch<Cache::kL1>(reinterpret_cast<uintptr_t>(step.Depths()) + kWeightsAhead + group % 2 * kCacheLine);
+    Product::Add(sums, step.Depths(), step.Weights(), block);
+  }
+  PLAIT_UNROLL
+  for (int c = 0; c < Layout::kColumns; ++c) {
+    const int64_t column = bundle[group].columns[c];
+    Sums* all = reinterpret_cast<Sums*>(strip.sums) + column * Vectors;
+    PLAIT_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      all[v] = (is_first_block ? Product::Start(strip, column, v) : all[v]) + sums[c][v];
+    }
+  }
+  return step.Depths();
+}
 
 /// Multiplies a packed tile by a strip, into PrunedStrip::sums. `Product` has the layout, the `kStride` of
-/// the tile, the first value of a sum and the arithmetic of a step.
+/// the tile, the type and the first value of a sum, and the arithmetic of a step.
 template <class Product, int Vectors>
-PLAIT_KERNEL void SumStrip(const PrunedTile& tile, const PrunedStrip& strip) {
+PLAIT_KERNEL void SumStrip(const PrunedTile& tile, const PrunedStrip& given) {
   using Layout = typename Product::Layout;
-  const auto* next = static_cast<const uint32_t*>(strip.weights);
+  const PrunedStrip strip = given;
+  const auto* next = static_cast<const uint8_t*>(strip.weights);
   const auto* block = static_cast<const BitVector*>(tile.packed);
-  auto* all_sums = reinterpret_cast<BitVector*>(strip.sums);
   for (int64_t first = 0; first < tile.depth; first += tile.block_depth) {
-    for (uint32_t groups = *next++; groups > 0; --groups) {
-      const auto* group = reinterpret_cast<const typename Layout::Group*>(next);
-      GroupSums<Layout, Vectors> sums;
-      PLAIT_UNROLL
-      for (int c = 0; c < Layout::kColumns; ++c) {
-        PLAIT_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
-          sums[c][v] = first == 0 ? Product::Start(strip, group->columns[c], v)
-                                  : all_sums[group->columns[c] * Vectors + v];
-        }
+    for (uint32_t bundles = EnterBlock(next); bundles > 0; --bundles) {
+      const auto bundle = reinterpret_cast<Bundle<Layout>>(next);
+#pragma GCC unroll 4
+      for (int group = 0; group < Layout::kGroups; ++group) {
+        const uint8_t* end = SumGroup<Product, Vectors>(bundle, group, block, first == 0, strip);
+        next = group == 0 ? end : next;
       }
-      const auto* step = reinterpret_cast<const typename Layout::Step*>(group + 1);
-      for (const auto* end = step + group->steps; step != end; ++step) {
-        Prefetch<Cache::kL1>(reinterpret_cast<uintptr_t>(step) + kWeightsAhead);
-        Product::Add(sums, *step, block);
-      }
-      PLAIT_UNROLL
-      for (int c = 0; c < Layout::kColumns; ++c) {
-        PLAIT_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
-          all_sums[group->columns[c] * Vectors + v] = sums[c][v];
-        }
-      }
-      next = reinterpret_cast<const uint32_t*>(step);
     }
     block += (tile.block_depth + 1) * Product::kStride;
-  }
-}
-
-/// Copies one row of x as `convert` gives its elements or vectors of them, and ends each block with a zero.
-template <class To, class From, class Convert>
-PLAIT_INLINE void PackRowBlocks(const From* x, int64_t stride, const PrunedTile& tile,
-                                const Convert& convert) {
-  auto* block = static_cast<To*>(tile.packed);
-  for (int64_t first = 0; first < tile.depth; first += tile.block_depth, block += tile.block_depth + 1) {
-    const int64_t depths = Least(tile.block_depth, tile.depth - first);
-    int64_t k = 0;
-    for (; stride == 1 && k + kWidth <= depths; k += kWidth) {
-      const VectorOf<To> some =
-          convert(__builtin_convertvector(LoadAs<VectorOf<From>>(x + first + k), VectorOf<To>));
-      __builtin_memcpy(block + k, &some, sizeof(some));
-    }
-    for (; k < depths; ++k) {
-      block[k] = static_cast<To>(convert(static_cast<To>(x[(first + k) * stride])));
-    }
-    block[tile.block_depth] = 0;
-  }
-}
-
-/// Adds the product of one packed row and a strip to `sums`, which has one for each column. A `Row` is one
-/// block of it. It has the layout, the type of the packed row, and what a group does with its steps.
-template <class Row, class Sum>
-PLAIT_KERNEL void SumRow(const PrunedTile& tile, const PrunedStrip& strip, Sum* sums) {
-  using Layout = typename Row::Layout;
-  const auto* next = static_cast<const uint32_t*>(strip.weights);
-  const auto* block = static_cast<const typename Row::Packed*>(tile.packed);
-  for (int64_t first = 0; first < tile.depth; first += tile.block_depth, block += tile.block_depth + 1) {
-    const Row row(block);
-    for (uint32_t groups = *next++; groups > 0; --groups) {
-      const auto* group = reinterpret_cast<const typename Layout::Group*>(next);
-      const auto* steps = reinterpret_cast<const typename Layout::Step*>(group + 1);
-      next = reinterpret_cast<const uint32_t*>(steps + group->steps);
-      Prefetch<Cache::kL1>(reinterpret_cast<uintptr_t>(next) + kWeightsAhead);
-      row.AddGroup(*group, steps, sums);
-    }
   }
 }
 

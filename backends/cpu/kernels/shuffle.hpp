@@ -79,6 +79,47 @@ PLAIT_INLINE void TransposeSquare(BitVector (&x)[kWidth]) {
   }
 }
 
+template <int Half>
+struct TakingTurns {
+  static constexpr int Source(int lane) { return Half * kWidth / 2 + lane / 2 + lane % 2 * kWidth; }
+};
+
+template <int Odd>
+struct EveryOther {
+  static constexpr int Source(int lane) { return 2 * lane + Odd; }
+};
+
+/// Puts the vectors' first elements side by side, then their second ones, and so on. `Count` is a power of
+/// two.
+template <int Count>
+PLAIT_INLINE void Zip(BitVector (&x)[Count]) {
+  PLAIT_UNROLL
+  for (int round = 0; round < __builtin_ctz(Count); ++round) {
+    BitVector from[Count];
+    __builtin_memcpy(from, x, sizeof(from));
+    PLAIT_UNROLL
+    for (int i = 0; i < Count / 2; ++i) {
+      x[2 * i] = Shuffle<uint32_t, TakingTurns<0>>(from[i], from[Count / 2 + i]);
+      x[2 * i + 1] = Shuffle<uint32_t, TakingTurns<1>>(from[i], from[Count / 2 + i]);
+    }
+  }
+}
+
+/// Undoes Zip().
+template <int Count>
+PLAIT_INLINE void Unzip(BitVector (&x)[Count]) {
+  PLAIT_UNROLL
+  for (int round = 0; round < __builtin_ctz(Count); ++round) {
+    BitVector from[Count];
+    __builtin_memcpy(from, x, sizeof(from));
+    PLAIT_UNROLL
+    for (int i = 0; i < Count / 2; ++i) {
+      x[i] = Shuffle<uint32_t, EveryOther<0>>(from[2 * i], from[2 * i + 1]);
+      x[Count / 2 + i] = Shuffle<uint32_t, EveryOther<1>>(from[2 * i], from[2 * i + 1]);
+    }
+  }
+}
+
 template <class Lanes>
 PLAIT_INLINE BitVector ReadBits(const float* from, Lanes lanes) {
   return BitsOf(lanes.Read(from));

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/entries.hpp"
 #include "backends/cpu/kernels/integer_table.hpp"
+#include "backends/cpu/kernels/pruned_table.hpp"
 #include "backends/cpu/kernels/vector.hpp"
 
 #define PLAIT_QUOTE(text) #text
@@ -38,6 +39,7 @@ constexpr Kernels kFloatKernels{
     .weight_only = &kWeightOnlyKernels,
     .sparse = &kSparseKernels,
     .pruned = &kPrunedKernels,
+    .pruned_integer = &kPrunedIntegerKernels,
     .winograd = &kWinogradKernels,
 };
 
@@ -78,10 +80,18 @@ extern constexpr Kernels kVnniKernels = [] {
   Kernels kernels = kKernels;
   kernels.isa = PLAIT_NAME_OF(PLAIT_VNNI_NAMESPACE);
   kernels.integer = &PLAIT_VNNI_NAMESPACE::kIntegerKernels;
+  kernels.pruned_integer = &PLAIT_VNNI_NAMESPACE::kPrunedIntegerKernels;
   return kernels;
 }();
 #if PLAIT_VECTOR_WIDTH == 16
+extern constexpr Kernels kVbmiKernels = [] {
+  Kernels kernels = kVnniKernels;
+  kernels.isa = "avx512vbmi";
+  kernels.pruned_integer = &avx512vbmi::kPrunedIntegerKernels;
+  return kernels;
+}();
 extern constexpr Kernels kBf16Kernels = WithPairs(kVnniKernels);
+extern constexpr Kernels kVbmiBf16Kernels = WithPairs(kVbmiKernels);
 #endif
 #endif
 

@@ -226,6 +226,7 @@ struct Kernels {
   const WeightOnlyKernels* weight_only;
   const SparseKernels* sparse;
   const PrunedKernels* pruned;
+  const PrunedKernels* pruned_integer;
   const WinogradKernels* winograd;  ///< Null in the table of pairs.
   /// Null if the processor cannot multiply bf16. For its `multiply` and `convolve`, each element of A and of
   /// B is two of those.
@@ -240,7 +241,10 @@ extern const Kernels kKernels;
 }
 namespace avx512 {
 extern const Kernels kKernels;
-extern const Kernels kBf16Kernels;  ///< With VNNI too.
+// Each of these has VNNI too.
+extern const Kernels kBf16Kernels;
+extern const Kernels kVbmiKernels;
+extern const Kernels kVbmiBf16Kernels;
 }  // namespace avx512
 
 }  // namespace plait::cpu

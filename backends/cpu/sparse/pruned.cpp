@@ -52,15 +52,13 @@ class PrunedProduct : public Workload {
   ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t workers) const final {
     const PlannedTensor& x = tensors.Input(In::kX);
     const int64_t rows = x.shape.Elements() / x.shape.Back();
-    const int64_t tile_rows = rows <= (is_transposed_ ? 1 : kernels_.most_lone_rows) ? 1 : kernels_.tile_rows;
-    const int64_t tiles = DivideUp(rows, tile_rows);
+    const int64_t tiles = DivideUp(rows, kernels_.tile_rows);
     const int64_t parts = workers > 1 ? DivideUp(kTasksPerWorker * static_cast<int64_t>(workers), tiles) : 1;
     const int64_t block_depth = weights_.Size().block_depth;
     const int64_t tile_bytes =
         DivideUp(x.shape.Back(), block_depth) * (block_depth + 1) * kernels_.depth_bytes;
     const int64_t sums = RoundUp(std::min(columns_, kStripColumns), kBlockGrain) * kernels_.tile_rows;
     State state{.rows = rows,
-                .tile_rows = tile_rows,
                 .x = {nullptr, RowStrideOf(x).value(), HasContiguousRows(x) ? 1 : x.strides.Back()},
                 .task_strips = DivideUp(weights_.Strips(), parts),
                 .tile_bytes = RoundUp<size_t>(tile_bytes, kMemoryAlignment)};
@@ -79,9 +77,9 @@ class PrunedProduct : public Workload {
     const int64_t parts = DivideUp(weights_.Strips(), state.task_strips);
     const int64_t cost = (weights_.Size().steps + weights_.Size().groups) / parts *
                          std::min(state.rows + kBlockGrain, kernels_.tile_rows) / 2;
-    ForEachItem(context, DivideUp(state.rows, state.tile_rows) * parts, cost,
+    ForEachItem(context, DivideUp(state.rows, kernels_.tile_rows) * parts, cost,
                 [&](int64_t task, size_t worker) {
-                  const int64_t row = task / parts * state.tile_rows;
+                  const int64_t row = task / parts * kernels_.tile_rows;
                   const int64_t strip = task % parts * state.task_strips;
                   RunTask({tensors, state, PackTile(tensors, data, row, worker), row, strip,
                            std::min(strip + state.task_strips, weights_.Strips())});
@@ -91,7 +89,6 @@ class PrunedProduct : public Workload {
  protected:
   struct State {
     int64_t rows;
-    int64_t tile_rows;  ///< 1 for the kernel of a lone row.
     AnyMatrix x;
     int64_t residual_stride;
     int64_t task_strips;
@@ -132,7 +129,7 @@ class PrunedProduct : public Workload {
   virtual void RunTask(const Task& task) const = 0;
 
   void MultiplyStrip(const Task& task, const PrunedStrip& strip) const {
-    (task.state.tile_rows == 1 ? kernels_.multiply_row : kernels_.multiply)(task.tile, strip);
+    (task.tile.rows <= kernels_.few_rows ? kernels_.multiply_few : kernels_.multiply)(task.tile, strip);
   }
 
  private:
@@ -140,10 +137,10 @@ class PrunedProduct : public Workload {
                       size_t worker) const {
     const State& state = data.State<State>();
     const PlannedTensor& x = tensors.Input(In::kX);
-    const PrunedTile tile{std::min(state.tile_rows, state.rows - row), x.shape.Back(),
+    const PrunedTile tile{std::min(kernels_.tile_rows, state.rows - row), x.shape.Back(),
                           weights_.Size().block_depth,
                           static_cast<std::byte*>(data.scratch) + worker * state.worker_bytes};
-    const auto pack = state.tile_rows == 1 ? kernels_.pack_row : kernels_.pack;
+    const auto pack = tile.rows <= kernels_.few_rows ? kernels_.pack_few : kernels_.pack;
     pack(FindIntegerType(x.type).value_or(IntegerType::kInt32),
          {AddressOf(x, row * state.x.row_stride), state.x.row_stride, state.x.column_stride}, tile);
     return tile;

@@ -29,7 +29,7 @@ class Packer {
     size_.bytes = strips * sizeof(int64_t);
     if constexpr (kHasBytes) {
       column_sums_ = packed_ != nullptr ? reinterpret_cast<uint32_t*>(packed_ + size_.bytes) : nullptr;
-      size_.bytes += RoundUp<int64_t>(weights_.columns, Layout::kColumns) * sizeof(int32_t);
+      size_.bytes += RoundUp<int64_t>(weights_.columns, kBundleColumns) * sizeof(int32_t);
     }
     for (int64_t strip = 0; strip < strips; ++strip) {
       if (packed_ != nullptr) {
@@ -40,12 +40,14 @@ class Packer {
         WriteBlock(/*has_every_column=*/first == 0);
       }
     }
+    size_.bytes += kPrunedSlack;
     return size_;
   }
 
  private:
   using Weight = typename Layout::Element;
   static constexpr bool kHasBytes = std::is_integral_v<Weight>;
+  static constexpr int kBundleColumns = Layout::kGroups * Layout::kColumns;
   /// 255 is 127 + 127 + 1.
   static constexpr int kMostParts = 3;
 
@@ -57,7 +59,7 @@ class Packer {
   void ReadBlock(int64_t first_column, int64_t first_depth) {
     const int64_t columns = std::min(kStripColumns, weights_.columns - first_column);
     const int64_t depths = std::min(size_.block_depth, weights_.depth - first_depth);
-    order_.resize(RoundUp<int64_t>(columns, Layout::kColumns));
+    order_.resize(RoundUp<int64_t>(columns, kBundleColumns));
     std::iota(order_.begin(), order_.end(), 0);
     counts_.fill(0);
     // In the order of memory.
@@ -98,32 +100,46 @@ class Packer {
   void WriteBlock(bool has_every_column) {
     const int64_t used = std::ranges::count_if(
         order_, [&](uint8_t column) { return has_every_column || counts_[column] > 0; });
-    const int64_t groups = DivideUp<int64_t>(used, Layout::kColumns);
-    Append(static_cast<uint32_t>(groups));
-    for (int64_t index = 0; index < groups; ++index) {
-      typename Layout::Group group{};
-      std::copy_n(order_.begin() + index * Layout::kColumns, Layout::kColumns, group.columns);
-      group.steps = DivideUp<size_t>(counts_[group.columns[0]], Layout::kTerms);
-      Append(group);
-      for (size_t step = 0; step < group.steps; ++step) {
-        Append(StepOf(group, step));
-      }
-      size_.steps += group.steps;
+    const int64_t bundles = DivideUp<int64_t>(used, kBundleColumns);
+    Append(static_cast<uint32_t>(bundles));
+    for (int64_t bundle = 0; bundle < bundles; ++bundle) {
+      WriteBundle(order_.data() + bundle * kBundleColumns);
     }
-    size_.groups += groups;
   }
 
-  typename Layout::Step StepOf(const typename Layout::Group& group, size_t index) const {
-    typename Layout::Step step{};
-    for (int place = 0; place < Layout::kColumns * Layout::kTerms; ++place) {
-      const size_t column = group.columns[place / Layout::kTerms];
-      const size_t at = index * Layout::kTerms + place % Layout::kTerms;
+  void WriteBundle(const uint8_t* columns) {
+    std::array<typename Layout::Group, Layout::kGroups> groups{};
+    for (size_t index = 0; auto& group : groups) {
+      std::copy_n(columns + index++ * Layout::kColumns, Layout::kColumns, group.columns);
+      group.steps = DivideUp<size_t>(counts_[group.columns[0]], Layout::kTerms);
+      size_.steps += group.steps;
+    }
+    size_.groups += Layout::kGroups;
+    Append(groups);
+    const auto terms_of = [&](size_t step) {
+      const auto left = std::ranges::count_if(
+          groups, [&](const auto& group) { return !Layout::kIsRagged || group.steps > step; });
+      return static_cast<uint8_t>(left * Layout::kColumns * Layout::kTerms);
+    };
+    const size_t steps = groups[0].steps;
+    for (size_t step = 0; Layout::kIsRagged && step < RoundUp(steps, sizeof(uint32_t)); ++step) {
+      Append(terms_of(step));
+    }
+    for (size_t step = 0; step < steps; ++step) {
+      WriteStep(columns, step, terms_of(step));
+    }
+  }
+
+  void WriteStep(const uint8_t* columns, size_t step, size_t terms) {
+    for (size_t place = 0; packed_ != nullptr && place < terms; ++place) {
+      const size_t column = columns[place / Layout::kTerms];
+      const size_t at = step * Layout::kTerms + place % Layout::kTerms;
       const Term term = at < counts_[column] ? terms_[column * most_terms_ + at]
                                              : Term{static_cast<uint8_t>(size_.block_depth), 0};
-      step.depths[place] = term.depth;
-      step.weights[place] = term.weight;
+      packed_[size_.bytes + place] = std::byte{term.depth};
+      std::memcpy(packed_ + size_.bytes + terms + place * sizeof(Weight), &term.weight, sizeof(Weight));
     }
-    return step;
+    size_.bytes += terms * (1 + sizeof(Weight));
   }
 
   template <class Record>
@@ -148,8 +164,12 @@ class Packer {
 PrunedSize Pack(const Kernels& kernels, const WeightMatrix& weights, void* packed) {
   const PrunedKernels& own = PrunedKernelsOf(kernels, weights);
   auto* bytes = static_cast<std::byte*>(packed);
-  return weights.type == DataType::kFloat32 ? Packer<PrunedFloats>(own, weights, bytes).Run()
-                                            : Packer<PrunedBytes>(own, weights, bytes).Run();
+  if (weights.type == DataType::kFloat32) {
+    return own.is_wide ? Packer<PrunedWideFloats>(own, weights, bytes).Run()
+                       : Packer<PrunedFloats>(own, weights, bytes).Run();
+  }
+  return own.is_wide ? Packer<PrunedWideBytes>(own, weights, bytes).Run()
+                     : Packer<PrunedBytes>(own, weights, bytes).Run();
 }
 
 /// All that the packed bytes depend on, beside the constant.
@@ -166,7 +186,7 @@ std::string FormOf(const Kernels& kernels, const WeightMatrix& weights) {
 }  // namespace
 
 const PrunedKernels& PrunedKernelsOf(const Kernels& kernels, const WeightMatrix& weights) {
-  return weights.type == DataType::kFloat32 ? *kernels.pruned : *kernels.integer->pruned;
+  return weights.type == DataType::kFloat32 ? *kernels.pruned : *kernels.pruned_integer;
 }
 
 PrunedWeights::PrunedWeights(const Offer& offer, const WeightMatrix& weights)

@@ -53,6 +53,9 @@ TEST_CASE("The backend takes the best instruction set within its limit") {
     expected.insert(expected.begin(), "avx512");
     if (__builtin_cpu_supports("avx512vnni")) {
       expected.insert(expected.begin(), "avx512vnni");
+      if (__builtin_cpu_supports("avx512vbmi")) {
+        expected.insert(expected.begin(), "avx512vbmi");
+      }
     }
   }
 #else
@@ -64,20 +67,21 @@ TEST_CASE("The backend takes the best instruction set within its limit") {
   const std::string best(expected[0]);
   const IsaVariable unset("");
   CHECK(ChosenIsa("") == best);
-  CHECK(ChosenIsa("avx512vnni") == best);
+  CHECK(ChosenIsa("avx512vbmi") == best);
   for (const std::string_view isa : expected) {
     CHECK(ChosenIsa(isa) == std::string(isa));
   }
   CHECK(ChosenIsa("avx2") == std::string(expected.size() > 1 ? expected.end()[-2] : "portable"));
   CHECK(ChosenIsa("portable") == "portable");
   CheckError(ErrorCode::kInvalidArgument,
-             {"\"sse9\"", "avx512vnni, avx512, avxvnni, avx2, neondot, portable"}, [] { ChosenIsa("sse9"); });
+             {"\"sse9\"", "avx512vbmi, avx512vnni, avx512, avxvnni, avx2, neondot, portable"},
+             [] { ChosenIsa("sse9"); });
 }
 
 TEST_CASE("PLAIT_ISA is the limit unless the application gives one") {
   const IsaVariable lowest("portable");
   CHECK(ChosenIsa("") == "portable");
-  CHECK(ChosenIsa("avx512vnni") == std::string(cpu::AvailableIsas()[0]));
+  CHECK(ChosenIsa("avx512vbmi") == std::string(cpu::AvailableIsas()[0]));
   const IsaVariable unknown("sse9");
   CheckError(ErrorCode::kInvalidArgument, {"PLAIT_ISA", "\"sse9\""}, [] { ChosenIsa(""); });
 }

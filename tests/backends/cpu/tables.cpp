@@ -108,7 +108,8 @@ bool MustTake(const Node& node, const Variant& variant) {
 std::vector<Subject> CpuSubjects() {
   const std::vector<std::string_view> available = cpu::AvailableIsas();
   std::vector<Subject> subjects;
-  for (const std::string isa : {"avx512vnni", "avx512", "avxvnni", "avx2", "neondot", "portable"}) {
+  for (const std::string isa :
+       {"avx512vbmi", "avx512vnni", "avx512", "avxvnni", "avx2", "neondot", "portable"}) {
     const bool runs = std::find(available.begin(), available.end(), isa) != available.end();
     subjects.push_back({"cpu." + isa, runs ? cpu::CreateBackend(isa) : nullptr, MustTake});
   }
