@@ -67,6 +67,18 @@ TEST_CASE("at 90% zeros weights take at most a quarter of their size") {
   }
 }
 
+TEST_CASE("each channel may have another zero point, along the first axis or the last") {
+  const Shape shape = {300, 3, 401};
+  const bool is_first = GENERATE(false, true);
+  Tensor weights({}, kUInt8, shape);
+  std::minstd_rand engine;
+  for (int64_t index = 0; uint8_t & weight : weights.As<uint8_t>()) {
+    const int64_t channel = is_first ? index++ / (3 * int64_t{401}) : index++ % 401;
+    weight = engine() % 10 == 0 ? engine() : 37 * channel;
+  }
+  CHECK(CheckRoundTrip(weights) <= weights.Bytes() / 4);
+}
+
 TEST_CASE("any length and any share of zeros keeps its bits, and is never larger for it") {
   for (const DataType type : {kFloat32, kFloat16, kInt8, kInt64}) {
     for (const int64_t count : {0, 1, 17, 63, 64, 65, 128, 1025}) {
@@ -107,6 +119,10 @@ TEST_CASE("the numbers of a masked buffer are checked before anything is allocat
       {{8, 256, 1}, {0}, "wider than its elements"},
       {{8, 0, 4}, {0x100, 0}, "marks more than its 8 elements"},
       {{8, 0, 4, true}, {0, 0x100}, "marks more than its 8 elements"},
+      {{8, 0, 1, false, 2, 0}, {0, 0}, "no whole runs of 0"},
+      {{8, 0, 1, false, 2, 3}, {0, 0}, "no whole runs of 3"},
+      {{8, 0, 1, false, UINT64_MAX, 1}, {0}, "no whole runs of 1"},
+      {{8, 0, 1, false, 2, 4}, {0}, "has 8 bytes, but its mask calls for 16"},
       {{8, 0, 4}, {0b111, 0}, "has 16 bytes, but its mask calls for 24"},
       {{8, 0, 4}, {0, 0}, "has 16 bytes, but its mask calls for 8"},
   };

@@ -19,6 +19,10 @@ struct Masking {
   uint64_t fill = 0;  ///< The bits of those that are left out.
   uint8_t width = 0;  ///< Of each, in bytes.
   bool has_signs = false;
+  /// Unless it is 0, this many stored fills take the place of `fill`. They take turns, each for `run`
+  /// elements.
+  uint64_t fills = 0;
+  uint64_t run = 0;
 };
 
 struct MaskedBuffer {
@@ -27,7 +31,7 @@ struct MaskedBuffer {
 };
 
 /// Empty unless it saves a quarter or more.
-std::optional<MaskedBuffer> Mask(Bytes dense, DataType type);
+std::optional<MaskedBuffer> Mask(Bytes dense, DataType type, const Shape& shape);
 
 /// Trusts neither `masking` nor `stored`, which is aligned to its words. The result is at most 64 times as
 /// large.

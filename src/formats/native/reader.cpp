@@ -167,7 +167,8 @@ class Reader {
       return stored;
     }
     try {
-      return Unmask({masking->elements(), masking->fill(), masking->width(), masking->has_signs()},
+      return Unmask({masking->elements(), masking->fill(), masking->width(), masking->has_signs(),
+                     masking->fills(), masking->run()},
                     stored.Span(), settings_.source);
     } catch (const Error& error) {
       Rethrow(error, Format("buffer {}", buffers_.size()));

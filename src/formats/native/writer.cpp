@@ -216,13 +216,13 @@ class Writer {
     if (!buffer) {
       return {};
     }
-    const auto& [elements, fill, width, has_signs] = buffer->masking;
-    return schema::CreateMasking(builder_, elements, fill, width, has_signs);
+    const auto& [elements, fill, width, has_signs, fills, run] = buffer->masking;
+    return schema::CreateMasking(builder_, elements, fill, width, has_signs, fills, run);
   }
 
   Offset<schema::Constant> WriteConstant(const GraphValue& value) {
     const Bytes bytes(value.data.get(), ByteSize(value.type.element, value.type.StaticShape().value()));
-    return schema::CreateConstant(builder_, WriteType(value.type), BufferOf(bytes, value.type.element));
+    return schema::CreateConstant(builder_, WriteType(value.type), BufferOf(bytes, value.type));
   }
 
   uint32_t IndexOf(const OpDef* op) {
@@ -232,13 +232,13 @@ class Writer {
     return std::ranges::find(operators_, op) - operators_.begin();
   }
 
-  uint32_t BufferOf(Bytes bytes, DataType type) {
+  uint32_t BufferOf(Bytes bytes, const ValueType& type) {
     const auto [entry, is_new] = buffer_by_digest_.try_emplace(DigestOf(bytes), buffers_.size());
     // XXH3 is no proof of equality.
     if (!is_new && std::ranges::equal(bytes, buffers_[entry->second].dense)) {
       return entry->second;
     }
-    buffers_.push_back({bytes, Mask(bytes, type)});
+    buffers_.push_back({bytes, Mask(bytes, type.element, type.StaticShape().value())});
     return buffers_.size() - 1;
   }
 
