@@ -31,8 +31,12 @@ class Context final : public IContext, public Stream {
   kernel::FaultSink Faults() const override { return {&staging_.GetFault(), workload_}; }
   bool TryMultiply(const Product& product) override { return blas_.TryMultiply(product, target_); }
   void Multiply(const Product& product) override { blas_.Multiply(product, target_, fallback_); }
-  void Multiply(const SparseProduct& product) override { cusparse_.Multiply(product, target_, session_); }
-  void Multiply(const StructuredProduct& product) override { cusparse_.Multiply(product, target_, session_); }
+  void Multiply(const SparseProduct& product) override {
+    cusparse_.Multiply(product, workload_, target_, session_);
+  }
+  void Multiply(const StructuredProduct& product) override {
+    cusparse_.Multiply(product, workload_, target_, session_);
+  }
   bool TryMultiply(const SparseSparseProduct& product) override {
     return cusparse_.TryMultiply(product, target_, session_);
   }

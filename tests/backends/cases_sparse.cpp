@@ -247,6 +247,9 @@ std::vector<Case> SparseCases() {
   for (Case& known : cases) {
     known.types = Types::kFloats;
   }
+  // Each duplicate is multiplied apart, since their sum would overflow.
+  const Matrix huge{"coo", Row({0x1p127, 0x1p127}), List({0, 0}), List({0, 0}), 1, 1};
+  cases.push_back({On("SpMM", huge, {F32({1, 2}, {0.25, 0})}), {F32({1, 2}, {0x1p126, 0})}});
   // Integers are exact beyond a double's digits, and wrap.
   const auto sum = [](DataType type, int64_t first, int64_t expected) {
     const Matrix a{"coo", Integers(type, {2}, {first, 3}), List({0, 0}), List({0, 0}), 1, 1};

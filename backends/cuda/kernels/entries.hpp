@@ -23,7 +23,7 @@ struct Findings {
   Index needs_sort;
   Index may_repeat;
   /// A library's result will not do, since the other factor is not finite. It would be multiplied by the sum
-  /// of duplicates, or by a zero that is not stored.
+  /// of duplicates, or by a zero that is not stored. Or such a sum is not finite itself.
   Index needs_care;
 };
 

@@ -39,8 +39,11 @@ __device__ void Compact(const SparseValuesParams& params, Index rank) {
   const bool is_sound = !IsFaulty(entries);
   if (is_sound && !IsDuplicate(entries, rank)) {
     const Index position = PositionAt(entries, rank);
-    put(DistinctBefore(entries, rank), At(entries.major, position), At(entries.minor, position),
-        SumFrom<T>(params, rank));
+    const Wide<T> sum = SumFrom<T>(params, rank);
+    put(DistinctBefore(entries, rank), At(entries.major, position), At(entries.minor, position), sum);
+    if (!(fabs(sum) < Infinity()) && rank + 1 < entries.count && IsDuplicate(entries, rank + 1)) {
+      entries.findings->needs_care = 1;
+    }
   }
   if (const Index left = rank - (is_sound ? DistinctBefore(entries, entries.count) : 0); left >= 0) {
     const Spare& spare = params.spare;

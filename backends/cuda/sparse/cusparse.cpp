@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include <cusparse.h>
 
@@ -14,8 +15,7 @@ namespace {
 
 constexpr cusparseOperation_t kPlain = CUSPARSE_OPERATION_NON_TRANSPOSE;
 
-// Both give the same bits each time. Those for CSR do not serve: SpMM's is not repeatable in CUDA 13.0,
-// whatever its manual says.
+// The manual promises the same bits from both each time. With COO, one copy of a matrix serves both.
 constexpr cusparseSpMVAlg_t kSpMvAlgorithm = CUSPARSE_SPMV_COO_ALG2;
 constexpr cusparseSpMMAlg_t kSpMmAlgorithm = CUSPARSE_SPMM_COO_ALG2;
 
@@ -38,8 +38,16 @@ struct Scalars {
   const void* one;
 };
 
-template <class Object, class Destroy>
-using Descriptor = std::unique_ptr<Object, Destroy>;
+/// An argument of a call as the library takes it.
+template <class Argument>
+Argument Raw(Argument argument) {
+  return argument;
+}
+
+template <class Object>
+Object* Raw(const std::shared_ptr<Object>& descriptor) {
+  return descriptor.get();
+}
 
 /// With addresses that cuSPARSE accepts, for questions about sizes.
 SparseProduct WithPlaceholders(SparseProduct product) {
@@ -85,8 +93,8 @@ struct Cusparse::Api {
   }
 
   template <class Object, class... Parameters, class Destroy, class... Arguments>
-  Descriptor<Object, Destroy> Make(cusparseStatus_t (*create)(Object**, Parameters...), Destroy destroy,
-                                   Arguments... arguments) const {
+  std::shared_ptr<Object> Make(cusparseStatus_t (*create)(Object**, Parameters...), Destroy destroy,
+                               Arguments... arguments) const {
     Object* object = nullptr;
     Check(create(&object, arguments...), "describe an operand");
     return {object, destroy};
@@ -123,22 +131,22 @@ struct Cusparse::Api {
     if (product.kind == SparseProduct::kSampled) {
       const auto a = Dense(product, product.by_row, 0, matrix.rows, product.width);
       const auto b = Dense(product, product.by_column, 0, product.width, matrix.columns, CUSPARSE_ORDER_COL);
-      visit(cusparseSDDMM_bufferSize, cusparseSDDMM, handle, kPlain, kPlain, scalars.one, a.get(), b.get(),
-            scalars.zero, Csr(matrix).get(), scalars.type, CUSPARSE_SDDMM_ALG_DEFAULT);
+      visit(cusparseSDDMM_bufferSize, cusparseSDDMM, handle, kPlain, kPlain, scalars.one, a, b, scalars.zero,
+            Csr(matrix), scalars.type, CUSPARSE_SDDMM_ALG_DEFAULT);
     } else if (product.kind == SparseProduct::kVector) {
       const auto vector = [&](const void* data, int64_t size) {
         return Make(cusparseCreateDnVec, cusparseDestroyDnVec, size, const_cast<void*>(data), scalars.type);
       };
-      visit(cusparseSpMV_bufferSize, cusparseSpMV, handle, kPlain, scalars.one, Coo(matrix).get(),
-            vector(product.by_column, matrix.columns).get(), scalars.zero,
-            vector(product.by_row, matrix.rows).get(), scalars.type, kSpMvAlgorithm);
+      visit(cusparseSpMV_bufferSize, cusparseSpMV, handle, kPlain, scalars.one, Coo(matrix),
+            vector(product.by_column, matrix.columns), scalars.zero, vector(product.by_row, matrix.rows),
+            scalars.type, kSpMvAlgorithm);
     } else {
       for (int64_t first = 0; first < product.width; first += kMostDenseColumns) {
         const int64_t width = std::min(kMostDenseColumns, product.width - first);
         const auto b = Dense(product, product.by_column, first, matrix.columns, width);
         const auto y = Dense(product, product.by_row, first, matrix.rows, width);
-        visit(cusparseSpMM_bufferSize, cusparseSpMM, handle, kPlain, kPlain, scalars.one, Coo(matrix).get(),
-              b.get(), scalars.zero, y.get(), scalars.type, kSpMmAlgorithm);
+        visit(cusparseSpMM_bufferSize, cusparseSpMM, handle, kPlain, kPlain, scalars.one, Coo(matrix), b,
+              scalars.zero, y, scalars.type, kSpMmAlgorithm);
       }
     }
   }
@@ -146,7 +154,7 @@ struct Cusparse::Api {
   template <class Measure, class... Arguments>
   size_t BytesFor(Measure measure, Arguments... arguments) const {
     size_t bytes = 0;
-    Check(measure(arguments..., &bytes), "size a workspace");
+    Check(measure(Raw(arguments)..., &bytes), "size a workspace");
     return bytes;
   }
 
@@ -237,15 +245,47 @@ std::optional<size_t> Cusparse::WorkspaceFor(const StructuredProduct& product) c
   return structured_->WorkspaceFor(product, planning_.structured);
 }
 
-void Cusparse::Multiply(const SparseProduct& product, CUstream stream, Session& session) const {
-  api_->ForEachCall(api_->OpenOn(stream, session), product, [&](auto measure, auto run, auto... arguments) {
-    CheckWorkspace("cuSPARSE", api_->BytesFor(measure, arguments...), product.workspace);
-    api_->Check(run(arguments..., product.workspace.data), "multiply");
+DescribedProduct Cusparse::Describe(const SparseProduct& product, Session& session) const {
+  const Api* api = api_.get();
+  cusparseHandle_t handle = api->Open(session);
+  std::vector<std::function<cusparseStatus_t()>> calls;
+  api->ForEachCall(handle, product, [&](auto measure, auto run, auto... arguments) {
+    CheckWorkspace("cuSPARSE", api->BytesFor(measure, arguments...), product.workspace);
+    calls.emplace_back([=, workspace = product.workspace.data] { return run(Raw(arguments)..., workspace); });
   });
+  return [api, handle, calls = std::move(calls)](CUstream stream) {
+    api->Check(api->cusparseSetStream(handle, stream), "take a stream");
+    for (const auto& call : calls) {
+      api->Check(call(), "multiply");
+    }
+  };
 }
 
-void Cusparse::Multiply(const StructuredProduct& product, CUstream stream, Session& session) const {
-  structured_->Multiply(product, stream, session.structured);
+DescribedProduct Cusparse::Describe(const StructuredProduct& product, Session& session) const {
+  return structured_->Describe(product, session.structured);
+}
+
+template <class Product>
+const DescribedProduct& Cusparse::Find(const Product& product, int64_t workload, Session& session) const {
+  std::shared_ptr<const Kept>& kept = session.by_workload[workload];
+  const Product* last = kept != nullptr ? std::get_if<Product>(&kept->product) : nullptr;
+  if (last == nullptr || *last != product) {
+    kept.reset(new Kept{product, Describe(product, session)}, [this](const Kept* old) {
+      const CurrentContext current = device_.EnterAnyway();
+      delete old;
+    });
+  }
+  return kept->enqueue;
+}
+
+void Cusparse::Multiply(const SparseProduct& product, int64_t workload, CUstream stream,
+                        Session& session) const {
+  Find(product, workload, session)(stream);
+}
+
+void Cusparse::Multiply(const StructuredProduct& product, int64_t workload, CUstream stream,
+                        Session& session) const {
+  Find(product, workload, session)(stream);
 }
 
 bool Cusparse::TryMultiply(const SparseSparseProduct& product, CUstream stream, Session& session) const {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <variant>
 
 #include "backends/cuda/sparse/cusparse_lt.hpp"
 
@@ -12,13 +14,21 @@ namespace plait::cuda {
 
 /// cuSPARSE and cuSPARSELt, each loaded when a network first needs it.
 ///
-/// Descriptors last for one call and nothing is preprocessed, so a library never remembers a pattern.
+/// Nothing is preprocessed, so a library never remembers a pattern.
 class Cusparse final : public ISparseLibrary {
  public:
+  /// A workload's last product. Its descriptors serve for as long as its sizes and addresses stay the same.
+  struct Kept {
+    std::variant<SparseProduct, StructuredProduct> product;
+    DescribedProduct enqueue;
+  };
+
   /// The libraries' own state, which belongs to one handle and is made when it is first used.
   struct Session {
     std::shared_ptr<cusparseContext> plain;
     ICusparseLt::Session structured;
+    std::map<int64_t, std::shared_ptr<const Kept>>
+        by_workload;  ///< Last, since they go before the libraries.
   };
 
   Cusparse(const Device& device, std::filesystem::path toolkit);
@@ -32,12 +42,18 @@ class Cusparse final : public ISparseLibrary {
   std::optional<size_t> WorkspaceFor(const StructuredProduct& product) const override;
 
   // As in Stream, inside the device's context.
-  void Multiply(const SparseProduct& product, CUstream stream, Session& session) const;
-  void Multiply(const StructuredProduct& product, CUstream stream, Session& session) const;
+  void Multiply(const SparseProduct& product, int64_t workload, CUstream stream, Session& session) const;
+  void Multiply(const StructuredProduct& product, int64_t workload, CUstream stream, Session& session) const;
+  /// Its descriptors last for one call, since they hold what it has found in the patterns.
   bool TryMultiply(const SparseSparseProduct& product, CUstream stream, Session& session) const;
 
  private:
   struct Api;
+
+  DescribedProduct Describe(const SparseProduct& product, Session& session) const;
+  DescribedProduct Describe(const StructuredProduct& product, Session& session) const;
+  template <class Product>
+  const DescribedProduct& Find(const Product& product, int64_t workload, Session& session) const;
 
   const Device& device_;
   std::filesystem::path toolkit_;

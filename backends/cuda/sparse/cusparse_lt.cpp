@@ -172,18 +172,20 @@ class CusparseLt final : public ICusparseLt {
     });
   }
 
-  void Multiply(const StructuredProduct& product, CUstream stream, Session& session) const override {
+  DescribedProduct Describe(const StructuredProduct& product, Session& session) const override {
     const cusparseLtHandle_t* handle = Open(session);
-    const Plan plan(api_, handle, product);
+    const auto plan = std::make_shared<const Plan>(api_, handle, product);
     ScratchParts scratch(product.workspace.data);
-    const Plan::Buffers buffers = plan.TakeBuffers(scratch);
+    const Plan::Buffers buffers = plan->TakeBuffers(scratch);
     CheckWorkspace("cuSPARSELt", scratch.Bytes(), product.workspace);
-    api_.Check(api_.cusparseLtSpMMACompress(handle, plan.Get(), product.a, buffers.packed,
-                                            buffers.for_packing, stream),
-               "pack a matrix");
-    api_.Check(api_.cusparseLtMatmul(handle, plan.Get(), &kOne, buffers.packed, product.b, &kZero, product.y,
-                                     product.y, buffers.for_product, &stream, 1),
-               "multiply");
+    return [this, handle, plan, buffers, product](CUstream stream) {
+      api_.Check(api_.cusparseLtSpMMACompress(handle, plan->Get(), product.a, buffers.packed,
+                                              buffers.for_packing, stream),
+                 "pack a matrix");
+      api_.Check(api_.cusparseLtMatmul(handle, plan->Get(), &kOne, buffers.packed, product.b, &kZero,
+                                       product.y, product.y, buffers.for_product, &stream, 1),
+                 "multiply");
+    };
   }
 
  private:

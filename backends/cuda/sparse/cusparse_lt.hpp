@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "backends/cuda/device.hpp"
@@ -8,6 +9,9 @@
 #include "core/fail.hpp"
 
 namespace plait::cuda {
+
+/// Queues one product whenever it is called, and owns its descriptors.
+using DescribedProduct = std::function<void(CUstream)>;
 
 /// cuSPARSELt. Everything here is called inside the device's context.
 class ICusparseLt {
@@ -17,7 +21,8 @@ class ICusparseLt {
 
   virtual ~ICusparseLt() = default;
   virtual std::optional<size_t> WorkspaceFor(const StructuredProduct& product, Session& session) const = 0;
-  virtual void Multiply(const StructuredProduct& product, CUstream stream, Session& session) const = 0;
+  /// The result must not outlive the session.
+  virtual DescribedProduct Describe(const StructuredProduct& product, Session& session) const = 0;
 };
 
 /// Null if the build had no header for it, or the library is missing, is of another version than that header,
@@ -25,7 +30,7 @@ class ICusparseLt {
 std::unique_ptr<const ICusparseLt> TryLoadCusparseLt(const Device& device,
                                                      const std::filesystem::path& toolkit);
 
-/// A library is not told the size of its workspace, so it is asked again before each run.
+/// A library is not told the size of its workspace, so it is asked again with the real addresses.
 inline void CheckWorkspace(std::string_view library, size_t wanted, const Workspace& planned) {
   if (wanted > planned.bytes) {
     Fail(ErrorCode::kInternal, "{} wants a workspace of {} bytes, and {} were planned for these sizes",

@@ -13,6 +13,8 @@ namespace plait::cuda {
 struct Workspace {
   void* data = nullptr;
   size_t bytes = 0;
+
+  bool operator==(const Workspace&) const = default;
 };
 
 /// A matrix as cuSPARSE may trust it: indices in range, in order by row and column, and no duplicates.
@@ -26,6 +28,8 @@ struct CompactMatrix {
   void* column_indices = nullptr;
   void* row_indices = nullptr;
   void* offsets = nullptr;  ///< Only where they are needed: for kSampled and SparseSparseProduct.
+
+  bool operator==(const CompactMatrix&) const = default;
 };
 
 struct SparseProduct {
@@ -41,6 +45,8 @@ struct SparseProduct {
   void* by_row = nullptr;           ///< [rows, width]
   const void* by_column = nullptr;  ///< [columns, width]
   Workspace workspace{};
+
+  bool operator==(const SparseProduct&) const = default;
 };
 
 /// y = a b, where y is expected to have `entries` entries.
@@ -66,6 +72,8 @@ struct StructuredProduct {
   const void* b = nullptr;
   void* y = nullptr;
   Workspace workspace{};
+
+  bool operator==(const StructuredProduct&) const = default;
 };
 
 /// For loading and planning, from any thread. No address of a product is looked at.

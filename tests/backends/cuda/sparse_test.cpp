@@ -114,10 +114,29 @@ TEST_CASE_METHOD(OnStandIn,
   }
   CHECK(ReadCounters().allocations == planned.allocations + 1);
   CHECK(ReadCounters().device_bytes == planned.device_bytes + required);
-  CHECK(ReadCounters().sparse_objects == planned.sparse_objects + 1);
+  CHECK(ReadCounters().sparse_objects > planned.sparse_objects + 1);
   network.handle->Free();
   CHECK(ReadCounters().device_bytes == planned.device_bytes);
   CHECK(ReadCounters().sparse_objects == planned.sparse_objects);
+}
+
+TEST_CASE_METHOD(OnStandIn, "a handle keeps the descriptors of each product until its sizes change") {
+  const bool is_structured = GENERATE(false, true);
+  const Model model = is_structured ? TwoOfFourLayer(DataType::kFloat16) : GraphLayer();
+  RuntimeOptions options = CudaOptions();
+  options.plugin_options["cuda.graphs"] = "off";
+  const Network network = OnCuda(model, options);
+  std::vector<size_t> alive;
+  for (const int64_t width : {16, 8, 16}) {
+    const Tensors inputs = is_structured ? TwoOfFourInputs(16, 32, width) : GraphInputs(20, 90, width);
+    const auto run = [&] {
+      CHECK(Distance(network.Run(inputs), Network(model, Plainly()).Run(inputs)) < 1e-5);
+    };
+    CHECK(Rise(&Counters::sparse_creations, run) > 0);
+    CHECK(Rise(&Counters::sparse_creations, run) == 0);
+    alive.push_back(ReadCounters().sparse_objects);
+  }
+  CHECK(alive.back() == alive.front());
 }
 
 TEST_CASE_METHOD(OnStandIn, "a library that wants more than was planned overruns nothing") {
@@ -133,6 +152,7 @@ TEST_CASE_METHOD(OnStandIn, "a library that wants more than was planned overruns
     const Tensors inputs = GraphInputs(20, 90, 6);
     const Network network = OnCuda(GraphLayer());
     network.Run(inputs);
+    network.handle->Free();
     Set(&Settings::sparse_workspace_rate, 1000);
     CheckError(ErrorCode::kInternal, {"\"scores\"", "wants a workspace of 90000 bytes"},
                [&] { network.Run(inputs); });

@@ -36,6 +36,7 @@ struct Counters {
   size_t module_loads = 0;
   size_t kernel_launches = 0;
   size_t products = 0;
+  size_t sparse_creations = 0;  ///< Of what `sparse_objects` counts.
   size_t sparse_products = 0;
   size_t structured_products = 0;
   size_t graph_launches = 0;

@@ -40,6 +40,7 @@ struct Held : Object, Kind {
 
 template <typename Kind>
 void* Hold(const Kind& kind) {
+  ++TheMachine().counters.sparse_creations;
   return Register(std::make_shared<Held<Kind>>(kind), &Counters::sparse_objects);
 }
 
