@@ -70,6 +70,10 @@ def _is_masked(value: object) -> bool:
     return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)
 
 
+class Symbolic:
+    """What has no elements until a graph runs."""
+
+
 def as_array(value: object, dtype: np.dtype[Any] | None = None) -> Array:
     """An array or a DLPack tensor keeps its type and memory.
 
@@ -99,6 +103,11 @@ def as_array(value: object, dtype: np.dtype[Any] | None = None) -> Array:
 def _from_objects(objects: Array, dtype: np.dtype[Any] | None) -> Array:
     """NumPy rounds integers to float64 if a float is among them, or if they are of several types."""
     kinds = set(map(type, objects.flat))
+    if any(issubclass(kind, Symbolic) for kind in kinds):
+        raise Error(
+            "a Value cannot be part of an array or a list; give each operand as an argument of its own, "
+            "and join values into one tensor with Concat"
+        )
     if dtype is None:
         dtype = np.dtype(
             np.int64 if all(issubclass(kind, int | np.integer) for kind in kinds) else np.float32

@@ -1,13 +1,13 @@
 """The tensors and sparse matrices of a graph that is being built."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import as_array, dtype_of
+from ._arrays import Symbolic, as_array, dtype_of
 from ._errors import Error
 from ._ports import Dims
 from ._sparse import FORMATS, SparseFormat, SparseLayout, is_sparse, layout_of
@@ -27,7 +27,7 @@ def _operator(op: str, *, is_reflected: bool = False) -> Callable[["Value", Oper
     return apply
 
 
-class Value:
+class Value(Symbolic):
     """A tensor of a graph that is being built. In arithmetic with one, Python's numbers take its type."""
 
     def __init__(self, builder: "GraphBuilder", native: _native.Value) -> None:
@@ -42,12 +42,6 @@ class Value:
 
     def __bool__(self) -> bool:
         raise Error("a value has no elements until the graph runs; branch on it with GraphBuilder.if_")
-
-    def __array__(self, *arguments: object, **options: object) -> NoReturn:
-        raise Error(
-            "a Value cannot be part of an array or a list; give each operand as an argument of its own, "
-            "and join values into one tensor with Concat"
-        )
 
     def __eq__(self, other: Operand) -> "Value":  # type: ignore[override]
         return _operator("Equal")(self, other)
@@ -64,13 +58,18 @@ class Value:
             return product
         return _operator("MatMul")(self, other)
 
+    def __rmatmul__(self, other: Any) -> "Value":
+        if is_sparse(other):
+            product: Value = self._builder._as_sparse(other) @ self
+            return product
+        return _operator("MatMul", is_reflected=True)(self, other)
+
     __hash__ = object.__hash__
     __array_ufunc__ = None  # so that `array * value` comes here
     __add__, __radd__ = _operator("Add"), _operator("Add", is_reflected=True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", is_reflected=True)
     __mul__, __rmul__ = _operator("Mul"), _operator("Mul", is_reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", is_reflected=True)
-    __rmatmul__ = _operator("MatMul", is_reflected=True)
     __lt__, __gt__ = _operator("Less"), _operator("Less", is_reflected=True)
     __le__, __ge__ = _operator("LessOrEqual"), _operator("LessOrEqual", is_reflected=True)
 
@@ -106,8 +105,10 @@ class SparseValue:
         return SparseValue(self._builder, _native.transpose(self._builder._native, self._native))
 
     def asformat(self, layout: SparseLayout | SparseFormat) -> "SparseValue":
-        """To COO, CSR or CSC. It keeps every stored entry, and sums none."""
-        raw = SparseLayout._of(layout)._raw()
+        """To COO, CSR or CSC. It keeps every stored entry, and sums none. A name keeps the indices' type."""
+        raw = (
+            layout if isinstance(layout, SparseLayout) else SparseLayout(layout, self.layout.index_dtype)
+        )._raw()
         return SparseValue(self._builder, _native.add_conversion(self._builder._native, self._native, raw))
 
     def toarray(self) -> Value:
@@ -126,6 +127,8 @@ class SparseValue:
         dense = self._as_dense(other)
         if dense.shape is not None and len(dense.shape) == 1:
             return self.T @ dense
+        if dense.shape is not None and len(dense.shape) != 2:
+            raise Error(f"a sparse matrix multiplies a vector or a matrix, not the shape {dense.shape}")
         swapped = self._builder.op("Transpose", dense, perm=[1, 0])
         return self._builder.op("Transpose", self.T @ swapped, perm=[1, 0])
 

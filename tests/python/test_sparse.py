@@ -280,6 +280,19 @@ def test_a_matrix_is_captured_by_a_loop():
     np.testing.assert_array_equal(y, DENSE @ DENSE @ DENSE @ X)
 
 
+def test_scipys_matrix_multiplies_a_value_from_either_side():
+    graph, a = plait.GraphBuilder(), scipy.sparse.csr_array(DENSE)
+    graph.output("y", a @ graph.input("x", f32, [None]))
+    graph.output("z", graph.input("x2", f32, [None]) @ a.T)
+    outputs = plait.load(graph.build()).run({"x": X, "x2": X})
+    assert outputs["y"].tolist() == outputs["z"].tolist() == Y
+
+
+def test_a_conversion_by_name_keeps_the_type_of_the_indices():
+    a = plait.GraphBuilder().sparse_input("a", f32, layout=SparseLayout("csr", i64))
+    assert a.asformat("csc").layout == SparseLayout("csc", i64)
+
+
 def test_the_builder_refuses_what_does_not_fit():
     graph = plait.GraphBuilder()
     a = graph.sparse_constant(scipy.sparse.csr_array(DENSE))
@@ -293,6 +306,7 @@ def test_the_builder_refuses_what_does_not_fit():
         (lambda: a @ np.ones(5, f32), "the inner sizes"),
         (lambda: a @ scipy.sparse.eye_array(5, dtype=f32), "SpGEMM cannot multiply"),
         (lambda: a.with_values(X), r"are f32\[5\], so f32\[4\] cannot"),
+        (lambda: graph.constant(np.ones((2, 2, 3), f32)) @ a, "a vector or a matrix, not the shape"),
         (lambda: a.asformat("2:4"), "convert to 2:4 on the host"),
     ]:
         with refuses(words):

@@ -113,8 +113,10 @@ def test_a_small_one_is_a_dense_weight_and_any_other_operator_expands_a_huge_one
 def test_a_bad_huge_matrix_is_malformed():
     a, x = matrix(), integers(COLUMNS)
     a.row[7], a.col[7] = a.row[3], a.col[3]
-    with pytest.raises(plait.Error, match=r'initializer "a": .* twice'):
+    with pytest.raises(
+        plait.Error, match=f'initializer "a": .* element {a.col[3]} of its row {a.row[3]} twice'
+    ):
         plait.load(model(a, [("MatMul", ["a", "x"], "y", {})], {"x": x}))
     a.row[7] = ROWS
-    with pytest.raises(plait.Error, match="value 7 has the index 100000"):
+    with pytest.raises(plait.Error, match="value 7, in row 100000, along axis 0, has the index 100000"):
         plait.load(model(a, [("MatMul", ["a", "x"], "y", {})], {"x": x}, is_linear=False))

@@ -110,15 +110,18 @@ Elements ReadDense(const TensorProto& tensor, TensorSource& source) {
 /// Where one value of a sparse tensor lies among the dense elements. `extents` has a size for each of its
 /// indices.
 int64_t PlaceOf(const Elements& indices, int64_t value, const Shape& extents) {
+  const auto rank = static_cast<int64_t>(extents.Rank());
+  const auto index_at = [&](int64_t axis) {
+    return LoadInt(indices.type, indices.data.get(), value * rank + axis);
+  };
   int64_t place = 0;
-  int64_t next = value * static_cast<int64_t>(extents.Rank());
-  for (const int64_t extent : extents) {
-    const int64_t index = LoadInt(indices.type, indices.data.get(), next++);
-    if (index < 0 || index >= extent) {
-      Fail(kMalformed, "value {} has the index {}, which is out of range for the size {}", value, index,
-           extent);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const int64_t index = index_at(axis);
+    if (index < 0 || index >= extents[axis]) {
+      Fail(kMalformed, "value {}{} has the index {}, which is out of range for the size {}", value,
+           rank > 1 ? Format(", in row {}, along axis {},", index_at(0), axis) : "", index, extents[axis]);
     }
-    place = place * extent + index;
+    place = place * extents[axis] + index;
   }
   return place;
 }
@@ -145,7 +148,9 @@ std::pair<Elements, Elements> ReadEntries(const TensorProto& tensor, TensorSourc
   }
   std::ranges::sort(sorted);
   if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
-    Fail(kMalformed, "a sparse tensor gives its element {} twice", *twice);
+    const int64_t row_length = shape.Rank() > 1 ? elements / shape[0] : elements;
+    Fail(kMalformed, "a sparse tensor gives element {} of its row {} twice, which ONNX forbids",
+         *twice % row_length, *twice / row_length);
   }
   return {values, {DataType::kInt64, {count}, bytes}};
 }

@@ -71,6 +71,23 @@ std::vector<Level> LayOut(const schema::Sparsity& sparsity, const Shape& shape) 
   return levels;
 }
 
+/// A row is the children of one parent. The first and the last offset are known to be right.
+void CheckRows(const Level& level) {
+  const List& offsets = level.segments;
+  if (const auto fall = std::ranges::adjacent_find(offsets, std::greater()); fall != offsets.end()) {
+    Fail(kMalformed, "the segments of a sparse level must rise, but row {} goes from {} to {}",
+         fall - offsets.begin(), fall[0], fall[1]);
+  }
+  for (size_t row = 0; row + 1 < offsets.size(); ++row) {
+    for (int64_t child = offsets[row]; child < offsets[row + 1]; ++child) {
+      if (const int64_t index = level.indices[child]; index < 0 || index >= level.size) {
+        Fail(kMalformed, "in row {}, the sparse index {} is out of range for an axis of size {}", row, index,
+             level.size);
+      }
+    }
+  }
+}
+
 /// Fills in a level that has this many parents, and returns the number of its own nodes.
 int64_t ReadLevel(const schema::SparseLevel& stored, int64_t parents, Level& level) {
   if (stored.format() == schema::LevelFormat::DENSE) {
@@ -86,15 +103,11 @@ int64_t ReadLevel(const schema::SparseLevel& stored, int64_t parents, Level& lev
   level.segments = ReadList(stored.segments_type(), stored.segments());
   level.indices = ReadList(stored.indices_type(), stored.indices());
   if (std::ssize(level.segments) - 1 != parents || level.segments.front() != 0 ||
-      level.segments.back() != std::ssize(level.indices) || !std::ranges::is_sorted(level.segments)) {
+      level.segments.back() != std::ssize(level.indices)) {
     Fail(kMalformed, "a sparse level must have {} segments, which rise from 0 to its {} indices", parents,
          level.indices.size());
   }
-  for (const int64_t index : level.indices) {
-    if (index < 0 || index >= level.size) {
-      Fail(kMalformed, "the sparse index {} is out of range for an axis of size {}", index, level.size);
-    }
-  }
+  CheckRows(level);
   return std::ssize(level.indices);
 }
 
