@@ -68,6 +68,7 @@ cpu_kernel_sources = cpu_integer_kernel_sources + files(
   'kernels/sparse.cpp',
   'kernels/sparse_blocks.cpp',
   'kernels/sparse_rows.cpp',
+  'kernels/sparse_rows_vector.cpp',
   'kernels/sparse_scatter.cpp',
   'kernels/sparse_two_of_four.cpp',
   'kernels/strip.cpp',

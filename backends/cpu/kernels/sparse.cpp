@@ -19,22 +19,8 @@ IndexBounds Bounds(Indices indices, IndexRange positions) {
 }
 
 int64_t CountFalls(Indices indices, IndexRange positions, bool or_equal) {
-  return WithIndices(indices, [&]<class Index>(const Index* data) {
-    constexpr int kLanes = kLightLanesOf<Index>;
-    using V = Lanes<Index, kLanes>;
-    V counts{};
-    int64_t position = positions.begin;
-    for (; position + kLanes <= positions.end; position += kLanes) {
-      const V own = Read<V>(data + position);
-      const V next = Read<V>(data + position + 1);
-      counts -= or_equal ? own >= next : own > next;
-    }
-    int64_t count = SumOfLanes<Index>(counts);
-    for (; position < positions.end; ++position) {
-      count +=
-          (or_equal ? data[position] >= data[position + 1] : data[position] > data[position + 1]) ? 1 : 0;
-    }
-    return count;
+  return WithIndices(indices, [&](const auto* data) {
+    return CountFallsOf(data + positions.begin, positions.end - positions.begin, or_equal);
   });
 }
 

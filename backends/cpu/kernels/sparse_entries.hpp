@@ -8,6 +8,8 @@ namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 template <class T>
 bool MultiplyRows(const SparseProduct& product, IndexRange rows);
 template <class T>
+bool MultiplyRowsByVector(const SparseProduct& product, IndexRange rows);
+template <class T>
 bool MultiplyBlocks(const SparseProduct& product, IndexRange rows);
 template <class T>
 bool AddColumns(const SparseProduct& product);

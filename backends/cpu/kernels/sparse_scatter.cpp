@@ -1,6 +1,6 @@
 /// Products of a list of entries with a dense operand.
 #include "backends/cpu/kernels/sparse_entries.hpp"
-#include "backends/cpu/kernels/sparse_vector.hpp"
+#include "backends/cpu/kernels/sparse_steps.hpp"
 
 namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 namespace {
@@ -21,18 +21,18 @@ class Entries {
   /// `far` is the one of b and y that is read out of order, and `next` has the indices to prefetch it by.
   template <bool kIsFar>
   static PLAIT_KERNEL void ToVector(const Entries list, const T* far, const Index* next) {
-    constexpr int64_t kStep = 8;
+    constexpr int64_t kUnrolled = 8;
     const auto add = [&](int64_t entry) {
       list.y_[list.rows_[entry]] += list.values_[entry] * list.b_[list.columns_[entry]];
     };
     int64_t entry = 0;
-    for (; entry + kStep <= list.count_; entry += kStep) {
+    for (; entry + kUnrolled <= list.count_; entry += kUnrolled) {
       // The next list is likely to follow this one.
       Prefetch(list.values_, entry + list.count_);
       Prefetch(list.rows_, entry + list.count_);
       Prefetch(list.columns_, entry + list.count_);
       PLAIT_UNROLL
-      for (int64_t part = 0; part < kStep; ++part) {
+      for (int64_t part = 0; part < kUnrolled; ++part) {
         if constexpr (kIsFar) {
           Prefetch(far, next[entry + part]);
         }
@@ -44,18 +44,22 @@ class Entries {
     }
   }
 
-  /// Where neighbours share a row, each sum would otherwise wait for the store of the one before.
+  /// For rows that never fall, and are summed as those of CSR. Entry by entry, each sum would wait for the
+  /// store of the one before.
   static PLAIT_KERNEL void ToVectorByRow(const Entries list) {
+    const Index* rows = list.rows_;
     for (int64_t entry = 0; entry < list.count_;) {
-      Prefetch<2 * kCacheLine>(list.values_, entry + list.count_);
-      Prefetch(list.rows_, entry + list.count_);
+      const Index row = rows[entry];
+      // The next list is likely to follow this one.
+      Prefetch<16 * sizeof(T)>(list.values_, entry + list.count_);
+      Prefetch(rows, entry + list.count_);
       Prefetch(list.columns_, entry + list.count_);
-      const Index row = list.rows_[entry];
-      T sum = list.y_[row];
-      do {
-        sum += list.values_[entry] * list.b_[list.columns_[entry]];
-      } while (++entry < list.count_ && list.rows_[entry] == row);
-      list.y_[row] = sum;
+      RowSum<T> sum;
+      for (; entry + kStep < list.count_ && rows[entry + kStep] == row; entry += kStep) {
+        sum.Add(list.values_ + entry, list.b_, list.columns_ + entry);
+      }
+      entry += entry + kStep <= list.count_ ? list.EndRow(entry, sum) : list.EndLastRows(entry, sum);
+      list.y_[row] += sum.Total();
     }
   }
 
@@ -97,6 +101,30 @@ class Entries {
   }
 
  private:
+  /// Adds the step at `entry`, as far as it has that entry's row, and returns how far that is.
+  PLAIT_INLINE int64_t EndRow(int64_t entry, RowSum<T>& sum) const {
+    int64_t count = 1;
+    PLAIT_UNROLL
+    for (int next = 1; next < kStep; ++next) {
+      count += rows_[entry + next] == rows_[entry] ? 1 : 0;
+    }
+    sum.AddFirst(count, values_ + entry, b_, columns_ + entry);
+    return count;
+  }
+
+  /// The same where no whole step is left to read.
+  PLAIT_INLINE int64_t EndLastRows(int64_t entry, RowSum<T>& sum) const {
+    T values[kStep] = {};
+    Index columns[kStep] = {};
+    int64_t count = 0;
+    for (; entry + count < count_ && rows_[entry + count] == rows_[entry]; ++count) {
+      values[count] = values_[entry + count];
+      columns[count] = columns_[entry + count];
+    }
+    sum.AddFirst(count, values, b_, columns);
+    return count;
+  }
+
   const T* values_;
   const Index* rows_;
   const Index* columns_;
@@ -126,7 +154,8 @@ void ScatterWith(const ScatteredEntries& list) {
   });
 }
 
-/// For short columns. It has the bits of ToVector(), and saves listing the columns.
+/// For columns that are short, or whose lengths the processor can foresee. It has the bits of ToVector(), and
+/// saves listing the columns.
 template <class T, class Index>
 PLAIT_KERNEL bool AddEachColumn(const SparseProduct product) {
   const auto* values = static_cast<const T*>(product.values);
@@ -134,19 +163,25 @@ PLAIT_KERNEL bool AddEachColumn(const SparseProduct product) {
   const auto* offsets = static_cast<const Index*>(product.outer.data);
   T* y = static_cast<T*>(product.y);
   for (int64_t column = 0; column < product.columns; ++column) {
-    PrefetchStream<2 * kCacheLine>(values);
+    if (column % kCheckedLines == 0 &&
+        !AreBelow(rows, offsets[Least(column + kCheckedLines, product.columns)] - offsets[column],
+                  product.rows)) {
+      return false;
+    }
+    PrefetchStream<16 * sizeof(T)>(values);
     PrefetchStream(rows);
     const T factor = static_cast<const T*>(product.b)[column];
-    const int64_t count = offsets[column + 1] - offsets[column];
-    values += count;
-    rows += count;
-    // Counting up to zero saves a comparison.
-    for (int64_t entry = -count; entry != 0; ++entry) {
-      const int64_t row = rows[entry];
-      if (!IsBelow(row, product.rows)) [[unlikely]] {
-        return false;
+    int64_t count = offsets[column + 1] - offsets[column];
+    for (; count >= kStep; count -= kStep, values += kStep, rows += kStep) {
+      PLAIT_UNROLL
+      for (int entry = 0; entry < kStep; ++entry) {
+        y[rows[entry]] += values[entry] * factor;
       }
-      y[row] += values[entry] * factor;
+      // Or GCC works out anew where the loop has left them, and reloads y.
+      asm("" : "+r"(count), "+r"(values), "+r"(rows), "+r"(y));
+    }
+    for (; count > 0; --count) {
+      y[*rows++] += *values++ * factor;
     }
   }
   return true;
@@ -154,13 +189,15 @@ PLAIT_KERNEL bool AddEachColumn(const SparseProduct product) {
 
 /// How many entries of a column get their factor without a branch.
 constexpr int kSpread = 24;
+template <class T>
+constexpr int kSpreadLanes = kLanesOf<T> < 8 ? kLanesOf<T> : 8;
 
 /// Writes the element of b that each of some entries meets, and up to kSpread more. `column` is at most the
 /// first entry's. Returns the last one's.
 template <class T, class Index>
 PLAIT_INLINE int64_t SpreadFactors(const SparseProduct& product, int64_t column, IndexRange entries,
                                    T* factors) {
-  constexpr int kLanes = kLightLanesOf<T>;
+  constexpr int kLanes = kSpreadLanes<T>;
   const auto* offsets = static_cast<const Index*>(product.outer.data);
   for (int64_t entry = entries.begin;; ++column) {
     const Lanes<T, kLanes> factor = static_cast<const T*>(product.b)[column] - Lanes<T, kLanes>{};
@@ -184,7 +221,7 @@ PLAIT_INLINE int64_t SpreadFactors(const SparseProduct& product, int64_t column,
 template <class T, class Index>
 PLAIT_KERNEL bool AddColumnsInWindows(const SparseProduct product) {
   constexpr int64_t kWindow = 512;
-  constexpr int kLanes = kLightLanesOf<T>;
+  constexpr int kLanes = kSpreadLanes<T>;
   using V = Lanes<T, kLanes>;
   alignas(kCacheLine) T factors[kWindow + kSpread];
   T* y = static_cast<T*>(product.y);
@@ -192,8 +229,7 @@ PLAIT_KERNEL bool AddColumnsInWindows(const SparseProduct product) {
     const int64_t count = Least(kWindow, product.entries - first);
     const T* values = static_cast<const T*>(product.values) + first;
     const Index* rows = static_cast<const Index*>(product.inner.data) + first;
-    const IndexBounds met = BoundsOf(rows, count);
-    if (met.least < 0 || met.greatest >= product.rows) {
+    if (!AreBelow(rows, count, product.rows)) {
       return false;
     }
     column = SpreadFactors<T, Index>(product, column, {first, first + count}, factors);
@@ -218,8 +254,9 @@ PLAIT_KERNEL bool AddColumnsInWindows(const SparseProduct product) {
 template <class T, class Index>
 bool AddColumnsWith(const SparseProduct& product) {
   constexpr int64_t kShortColumn = 4;
-  return product.entries / kShortColumn <= product.columns ? AddEachColumn<T, Index>(product)
-                                                           : AddColumnsInWindows<T, Index>(product);
+  return product.entries / kShortColumn <= product.columns || HasEvenLines<Index>(product, product.columns)
+             ? AddEachColumn<T, Index>(product)
+             : AddColumnsInWindows<T, Index>(product);
 }
 
 }  // namespace

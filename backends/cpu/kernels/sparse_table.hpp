@@ -47,7 +47,8 @@ struct ScatteredEntries {
   int64_t following;  ///< How many more indices can be read, to prefetch by. They may be anything.
   int64_t spread;     ///< A hint: how far apart the indices that do not ascend lie.
   bool is_by_column;  ///< A hint: the columns ascend.
-  bool has_runs;      ///< A hint: many neighbours share a row.
+  bool has_runs;      ///< The rows never fall, and many neighbours share one. With a vector, each run is then
+                      ///< summed first.
   const void* b;
   void* y;
   int64_t width;

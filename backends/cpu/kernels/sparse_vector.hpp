@@ -120,7 +120,7 @@ PLAIT_INLINE void Prefetch(const T* data, int64_t row, int64_t stride = 1) {
 /// caches.
 template <int kBytes = 1, class T>
 PLAIT_INLINE void PrefetchStream(const T* next) {
-  constexpr int64_t kBytesAhead = 1024;
+  constexpr int64_t kBytesAhead = 4096;
   Prefetch<kBytes, Cache::kOnce>(next, kBytesAhead / sizeof(T));
 }
 
@@ -222,6 +222,51 @@ PLAIT_INLINE IndexBounds BoundsOf(const Index* indices, int64_t count) {
     bounds = {Least(bounds.least, indices[position]), Greatest(bounds.greatest, indices[position])};
   }
   return bounds;
+}
+
+/// Of `count` indices, those that are above the next one, or with `or_equal` not below it.
+template <class Index>
+PLAIT_INLINE int64_t CountFallsOf(const Index* indices, int64_t count, bool or_equal) {
+  constexpr int kLanes = kLightLanesOf<Index>;
+  using V = Lanes<Index, kLanes>;
+  V in_lanes{};
+  int64_t position = 0;
+  for (; position + kLanes <= count; position += kLanes) {
+    const V own = Read<V>(indices + position);
+    const V next = Read<V>(indices + position + 1);
+    in_lanes -= or_equal ? own >= next : own > next;
+  }
+  int64_t falls = SumOfLanes<Index>(in_lanes);
+  for (; position < count; ++position) {
+    const Index next = indices[position + 1];
+    falls += (or_equal ? indices[position] >= next : indices[position] > next) ? 1 : 0;
+  }
+  return falls;
+}
+
+uint32_t WithoutSign(int32_t index);
+uint64_t WithoutSign(int64_t index);
+
+/// Whether all are from 0 to below `size`. Without a sign, one comparison tells both.
+template <class Index>
+PLAIT_INLINE bool AreBelow(const Index* indices, int64_t count, int64_t size) {
+  using Unsigned = decltype(WithoutSign(Index{}));
+  using V = Lanes<Unsigned, kLightLanesOf<Index>>;
+  constexpr int kLanes = kLightLanesOf<Index>;
+  V greatest{};
+  int64_t position = 0;
+#pragma GCC unroll 4
+  for (; position + kLanes <= count; position += kLanes) {
+    const V some = Read<V>(indices + position);
+    greatest = some > greatest ? some : greatest;
+  }
+  const auto limit =
+      static_cast<Unsigned>(sizeof(Index) < sizeof(size) ? Least(size, int64_t{INT32_MAX} + 1) : size);
+  bool are_below = position == 0 || SumOfLanes<Index>(greatest >= limit) == 0;
+  for (; position < count; ++position) {
+    are_below &= IsBelow(indices[position], size);
+  }
+  return are_below;
 }
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <span>
 
 #include "backends/cpu/sparse/sparse.hpp"
 #include "core/fail.hpp"
@@ -53,8 +54,8 @@ class ProductByRows final : public SparseWorkload {
   }
 };
 
-/// COO and CSC: entries are added to the result in their order. Each thread owns some rows, and passes over
-/// the entries of the others, so no sum depends on their number.
+/// COO and CSC: entries, or runs of them, are added to the result in their order. Each thread owns some rows,
+/// and passes over the entries of the others, so no sum depends on their number.
 class ScatteredProduct final : public SparseWorkload {
  public:
   ScatteredProduct(const Offer& offer, SparseFormat format)
@@ -84,7 +85,7 @@ class ScatteredProduct final : public SparseWorkload {
   }
 
  private:
-  /// The entries are cut into this many chunks, and a task skips those that have none of its rows.
+  /// The entries are cut into at most this many chunks, and a task skips those that have none of its rows.
   static constexpr int64_t kChunks = 256;
   static constexpr int64_t kMostTasks = 64;
   static constexpr int64_t kWindow = 512;
@@ -137,7 +138,8 @@ class ScatteredProduct final : public SparseWorkload {
         return false;
       }
       list.spread = inner.greatest - inner.least;
-      list.has_runs = !by_column && (met.greatest - met.least) * kLeastRun < count;
+      list.has_runs = !by_column && product.width == 1 && (met.greatest - met.least) * kLeastRun < count &&
+                      Sparse().count_falls(list.rows, {0, count - 1}, false) == 0;
       if (by_column) {
         column = Sparse().expand(product.outer, column, {first, first + count}, window.columns.data());
         list.columns.data = window.columns.data();
@@ -178,8 +180,11 @@ class ScatteredProduct final : public SparseWorkload {
   bool AddInTasks(const SparseParts& a, const SparseProduct& product, int64_t tasks,
                   const RunContext& context) const {
     const PlannedTensor& rows = a.format == SparseFormat::kCsc ? a.inner : a.outer;
+    // Runs end with a window, so for a vector those must be the ones that a single thread has.
+    const int64_t length = RoundUp(DivideUp(product.entries, kChunks), product.width == 1 ? kWindow : 1);
+    const int64_t chunks = DivideUp(product.entries, length);
     const auto positions = [&](int64_t chunk) {
-      return IndexRange{product.entries * chunk / kChunks, product.entries * (chunk + 1) / kChunks};
+      return IndexRange{chunk * length, std::min((chunk + 1) * length, product.entries)};
     };
     std::array<IndexBounds, kChunks> bounds{};
     std::array<int64_t, kChunks> samples{};
@@ -187,30 +192,32 @@ class ScatteredProduct final : public SparseWorkload {
       bounds[chunk] = Sparse().bounds(IndicesOf(rows), positions(chunk));
       samples[chunk] = IndexAt(rows, positions(chunk).begin);
     };
-    ForEachItem(context, kChunks, product.entries / kChunks, survey);
-    if (std::ranges::any_of(bounds, [&](IndexBounds of) { return !AreWithin(of, {0, a.rows}); })) {
+    ForEachItem(context, chunks, length, survey);
+    if (std::ranges::any_of(std::span(bounds).first(chunks), [&](IndexBounds of) {
+          return !AreWithin(of, {0, a.rows});
+        })) {
       return false;
     }
-    std::ranges::sort(samples);
+    std::ranges::sort(std::span(samples).first(chunks));
     const auto first_row = [&](int64_t task) {
-      return task == 0 ? 0 : task == tasks ? a.rows : samples[task * kChunks / tasks];
+      return task == 0 ? 0 : task == tasks ? a.rows : samples[task * chunks / tasks];
     };
     const auto meets = [&](int64_t task, int64_t chunk) {
       return bounds[chunk].greatest >= first_row(task) && bounds[chunk].least < first_row(task + 1);
     };
     int64_t visits = 0;
-    for (int64_t pair = 0; pair < tasks * kChunks; ++pair) {
-      visits += meets(pair / kChunks, pair % kChunks) ? 1 : 0;
+    for (int64_t pair = 0; pair < tasks * chunks; ++pair) {
+      visits += meets(pair / chunks, pair % chunks) ? 1 : 0;
     }
     // Passing over an entry costs about as much as adding it to a narrow row.
-    if (2 * visits > 3 * kChunks && product.width < kProductsPerCost) {
+    if (2 * visits > 3 * chunks && product.width < kProductsPerCost) {
       return AddAll(a, product);
     }
     return AllShares(context, tasks, kTaskCost, [&](IndexRange task, size_t /*worker*/) {
       const IndexRange own{first_row(task.begin), first_row(task.end)};
       Clear(a, product, own);
       bool is_valid = true;
-      for (int64_t chunk = 0; chunk < kChunks && is_valid; ++chunk) {
+      for (int64_t chunk = 0; chunk < chunks && is_valid; ++chunk) {
         is_valid = !meets(task.begin, chunk) || Add(a, product, positions(chunk), own);
       }
       return is_valid;

@@ -90,6 +90,70 @@ TEST_CASE("SpMV takes columns that are empty, or end anywhere in its windows") {
   }
 }
 
+/// A square band in CSR or CSC, or in COO by rows. `length(line)` of each line's indices rise from its own
+/// number.
+template <class Length>
+SparseMatrix Band(Random& random, std::string_view format, int64_t size, const Length& length) {
+  Ints inner;
+  Ints lines;
+  Ints offsets = {0};
+  for (int64_t line = 0; line < size; ++line) {
+    for (int64_t index = line, end = std::min(line + length(line), size); index < end; ++index) {
+      inner.push_back(index);
+      lines.push_back(line);
+    }
+    offsets.push_back(std::ssize(inner));
+  }
+  const SparseDraw draw = WithAnyTypes(random, {});
+  return {format,
+          {SmallWholes(random, {offsets.back()}, draw.type), List(inner).As(draw.index),
+           List(format == "coo" ? lines : offsets).As(draw.index), Zeros(kUInt8, {size, size, 0})},
+          size,
+          size};
+}
+
+void SetIndex(SparseMatrix& a, int64_t position, int64_t index) {
+  Array& inner = a.parts[SparsePart::kInner];
+  StoreInt(inner.type, inner.bytes.data(), position, index);
+}
+
+TEST_CASE("SpMV takes bands, and what differs from one in any single index") {
+  Random random(1);
+  for (const std::string_view format : {"csr", "coo", "csc"}) {
+    for (const int64_t length : {3, 4, 5, 8, 11}) {
+      const SparseMatrix band = Band(random, format, 80, [&](int64_t) { return length; });
+      CheckKernel(KernelOf(format), SparseNode(random, "SpMV", band, 0));
+      for (int64_t position = 40 * length; position < 41 * length; ++position) {
+        SparseMatrix a = band;
+        SetIndex(a, position, random.Between(0, 79));
+        CheckKernel(KernelOf(format), SparseNode(random, "SpMV", a, 0));
+        SetIndex(a, position, random.Pick({-1, 80}));
+        const Node node = SparseNode(random, "SpMV", a, 0);
+        CheckError(ErrorCode::kInvalidArgument, {" 40"}, [&] { Run(*Tables()[0].backend, node, {}); });
+      }
+    }
+  }
+}
+
+TEST_CASE("SpMV takes many uneven lines, with the same bits on any threads") {
+  Random random(1);
+  for (const std::string_view format : {"csr", "csr", "csr", "coo", "coo", "csc"}) {
+    SparseMatrix a = Band(random, format, 17'000, [&](int64_t line) {
+      return line % 997 == 0 ? random.Pick<int64_t>({511, 512, 513, 1500})
+                             : random.Pick<int64_t>({0, 1, 2, 4, 5, 7, 24, 25, 32, 33});
+    });
+    CheckKernel(KernelOf(format), SparseNode(random, "SpMV", a, 0), kThreads);
+    const int64_t entries = a.parts[0].shape[0];
+    a.parts[0] = random.Uniform({entries}, -1, 1, a.parts[0].type);
+    const Node node = SparseNode(random, "SpMV", a, 0);
+    const Subject& table = Tables()[0];
+    CHECK((Observe(table, node, {}).outputs[0].bytes == Observe(table, node, kThreads).outputs[0].bytes));
+    SetIndex(a, random.Between(0, entries - 1), 17'000);
+    const Node bad = SparseNode(random, "SpMV", a, 0);
+    CheckError(ErrorCode::kInvalidArgument, {"17000"}, [&] { Run(*table.backend, bad, kThreads); });
+  }
+}
+
 TEST_CASE("SpMV prefetches from a long vector by indices that exist") {
   Random random(1);
   for (const std::string_view format : {"csr", "coo", "csc"}) {
