@@ -46,8 +46,15 @@ class Entries {
 
   /// For rows that never fall, and are summed as those of CSR. Entry by entry, each sum would wait for the
   /// store of the one before.
-  static PLAIT_KERNEL void ToVectorByRow(const Entries list) {
+  template <bool kIsFar>
+  static PLAIT_KERNEL void ToVectorByRow(const Entries list, const Index* next) {
     const Index* rows = list.rows_;
+    const auto fetch_ahead = [&](int64_t entry) {
+      PLAIT_UNROLL
+      for (int part = 0; kIsFar && part < kStep; ++part) {
+        Prefetch(list.b_, next[entry + part]);
+      }
+    };
     for (int64_t entry = 0; entry < list.count_;) {
       const Index row = rows[entry];
       // The next list is likely to follow this one.
@@ -56,9 +63,15 @@ class Entries {
       Prefetch(list.columns_, entry + list.count_);
       RowSum<T> sum;
       for (; entry + kStep < list.count_ && rows[entry + kStep] == row; entry += kStep) {
-        sum.Add(list.values_ + entry, list.b_, list.columns_ + entry);
+        fetch_ahead(entry);
+ sum.Add(list.values_ + entry, list.b_, list.columns_ + entry);
       }
-      entry += entry + kStep <= list.count_ ? list.EndRow(entry, sum) : list.EndLastRows(entry, sum);
+      if (entry + kStep <= list.count_) {
+ fetch_ahead(entry);
+ entry += list.EndRow(entry, sum);
+ } else {
+ entry += list.EndLastRows(entry, sum);
+ }
       list.y_[row] += sum.Total();
     }
   }
@@ -138,14 +151,14 @@ class Entries {
 template <class T, class Index>
 void ScatterWith(const ScatteredEntries& list) {
   using Typed = Entries<T, Index>;
-  if (list.width == 1 && list.has_runs) {
-    return Typed::ToVectorByRow(Typed(list));
-  }
   if (list.width == 1) {
     const auto* far = static_cast<const T*>(list.is_by_column ? list.y : list.b);
     const Index* next = static_cast<const Index*>(list.is_by_column ? list.rows.data : list.columns.data) +
                         Least(list.following, kElementsAhead);
-    return IsFar<T>(list.spread) ? Typed::template ToVector<true>(Typed(list), far, next)
+    if (list.has_runs) {
+ return IsFar<T>(list.spread) ? Typed::template ToVectorByRow<true>(Typed(list), next) : Typed::template ToVectorByRow<false>(Typed(list), next);
+ }
+ return IsFar<T>(list.spread) ? Typed::template ToVector<true>(Typed(list), far, next)
                                  : Typed::template ToVector<false>(Typed(list), far, next);
   }
   ForEachTile<T>(list.width, [&](auto tile) {
