@@ -21,7 +21,7 @@ from precompile import flags_of, precompiled
 CLANG_TIDY = "clang-tidy-22"
 CLANG = "clang++-22"
 # Clang refuses some of GCC's options, and the compiler's own warnings are the build's business.
-DROPPED = {"-Werror", "-fno-gnu-unique", "-Wno-restrict"}
+DROPPED = {"-Werror", "-fno-gnu-unique", "-fno-ipa-ra", "-Wno-restrict"}
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,8 @@ cpu_kernel_sources = cpu_integer_kernel_sources + files(
 # The kernels fuse a product and a sum only where they say so. Square roots need not set errno, which lets them be
 # vectors. Without exceptions, the objects have no personality routine to share with other code.
 cpu_kernel_arguments = library_arguments + ['-ffp-contract=off', '-fno-math-errno', '-fno-exceptions']
+# Where it knows which registers a callee keeps, GCC 12 can lose a vzeroupper, which slows all SSE code that follows.
+cpu_kernel_arguments += cxx.get_supported_arguments('-fno-ipa-ra')
 if get_option('b_sanitize') != 'none'
   cpu_kernel_arguments += '-DPLAIT_SANITIZED'
 endif

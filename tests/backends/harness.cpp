@@ -10,6 +10,7 @@
 
 #include "backends/device_mirror.hpp"
 #include "backends/guarded_buffer.hpp"
+#include "backends/upper_halves.hpp"
 #include "core/arithmetic.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
@@ -234,7 +235,11 @@ class Trial final : public ILoadContext {
     LastWorkerFirst executor(variant_.workers);
     const os::FloatModeScope float_mode;
     const size_t allocations = HeapAllocations();
+    ClearUpperHalves();
     workload.Run(tensors, data, RunContext(options, nullptr, &executor));
+    if (AreUpperHalvesInUse() && backend_.Id() == "cpu") {
+      Fail(ErrorCode::kInternal, "kernel {} ended without vzeroupper", data.kernel);
+    }
     if (HeapAllocations() != allocations) {
       Fail(ErrorCode::kInternal, "kernel {} allocated while it ran", data.kernel);
     }

@@ -6,6 +6,7 @@ backend_harness = declare_dependency(
     'harness.cpp',
     'sparse_matrix.cpp',
     'sweeps.cpp',
+    'upper_halves.cpp',
     dependencies: test_support,
     override_options: busy_test_options,
   ),

@@ -64,14 +64,14 @@ class Entries {
       RowSum<T> sum;
       for (; entry + kStep < list.count_ && rows[entry + kStep] == row; entry += kStep) {
         fetch_ahead(entry);
- sum.Add(list.values_ + entry, list.b_, list.columns_ + entry);
+        sum.Add(list.values_ + entry, list.b_, list.columns_ + entry);
       }
       if (entry + kStep <= list.count_) {
- fetch_ahead(entry);
- entry += list.EndRow(entry, sum);
- } else {
- entry += list.EndLastRows(entry, sum);
- }
+        fetch_ahead(entry);
+        entry += list.EndRow(entry, sum);
+      } else {
+        entry += list.EndLastRows(entry, sum);
+      }
       list.y_[row] += sum.Total();
     }
   }
@@ -156,9 +156,10 @@ void ScatterWith(const ScatteredEntries& list) {
     const Index* next = static_cast<const Index*>(list.is_by_column ? list.rows.data : list.columns.data) +
                         Least(list.following, kElementsAhead);
     if (list.has_runs) {
- return IsFar<T>(list.spread) ? Typed::template ToVectorByRow<true>(Typed(list), next) : Typed::template ToVectorByRow<false>(Typed(list), next);
- }
- return IsFar<T>(list.spread) ? Typed::template ToVector<true>(Typed(list), far, next)
+      return IsFar<T>(list.spread) ? Typed::template ToVectorByRow<true>(Typed(list), next)
+                                   : Typed::template ToVectorByRow<false>(Typed(list), next);
+    }
+    return IsFar<T>(list.spread) ? Typed::template ToVector<true>(Typed(list), far, next)
                                  : Typed::template ToVector<false>(Typed(list), far, next);
   }
   ForEachTile<T>(list.width, [&](auto tile) {
