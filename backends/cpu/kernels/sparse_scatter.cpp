@@ -162,6 +162,14 @@ void ScatterWith(const ScatteredEntries& list) {
     return IsFar<T>(list.spread) ? Typed::template ToVector<true>(Typed(list), far, next)
                                  : Typed::template ToVector<false>(Typed(list), far, next);
   }
+  const auto by_column = [&](auto tile) {
+    Typed::ByColumn(Typed(list), tile);
+    return true;
+  };
+  // Each of its entries loads and stores the whole tile.
+  if (list.is_by_column && TryOneVector<T>(list.width, by_column)) {
+    return;
+  }
   ForEachTile<T>(list.width, [&](auto tile) {
     list.is_by_column ? Typed::ByColumn(Typed(list), tile) : Typed::ByRow(Typed(list), tile);
     return true;

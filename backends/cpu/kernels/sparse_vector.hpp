@@ -187,6 +187,15 @@ PLAIT_INLINE bool WithPair(int64_t column, int64_t count, const Body& body) {
   return body(Tile<T, kLanes, 2>{column, count});
 }
 
+/// Calls `body` with a tile of one vector, if there is one with exactly this width.
+template <class T, int kLanes = kLanesOf<T>, class Body>
+PLAIT_INLINE bool TryOneVector(int64_t width, const Body& body) {
+  if constexpr (kLanes * sizeof(T) >= kShortVectorBytes) {
+    return width == kLanes ? body(Tile<T, kLanes, 1>{0, width}) : TryOneVector<T, kLanes / 2>(width, body);
+  }
+  return false;
+}
+
 /// Calls `body` with each tile across `width` columns, until it returns false.
 template <class T, int kMostVectors = kWideTile, class Body>
 PLAIT_INLINE bool ForEachTile(int64_t width, const Body& body) {
