@@ -191,8 +191,9 @@ typedef struct plait_runtime_options {
   void* diagnostics_context;
   /// For compiled GPU kernels, and for plait_load_options::cache_weights.
   const char* cache_folder;
-  /// The highest instruction set for "cpu": "avx512vbmi", "avx512vnni", "avx512", "avxvnni", "avx2", "neondot" or
-  /// "portable". By default the environment variable PLAIT_ISA decides, and without that the processor.
+  /// The highest instruction set for "cpu": "avx512vbmi", "avx512vnni", "avx512", "avxvnni", "avx2",
+  /// "neondot" or "portable". By default the environment variable PLAIT_ISA decides, and without that the
+  /// processor.
   const char* isa;
   /// Where to look for plug-ins, before the folder of the library itself.
   const char* const* plugin_folders;

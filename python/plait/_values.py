@@ -1,7 +1,7 @@
 """The tensors and sparse matrices of a graph that is being built."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,6 +42,10 @@ class Value(Symbolic):
 
     def __bool__(self) -> bool:
         raise Error("a value has no elements until the graph runs; branch on it with GraphBuilder.if_")
+
+    # To raise in __array__ instead would stop SciPy from leaving `matrix @ value` to the value.
+    def __array_function__(self, function: Callable[..., Any], *arguments: object) -> NoReturn:
+        raise Error(f"NumPy's {function.__name__} needs elements, and a Value has none; use GraphBuilder.op")
 
     def __eq__(self, other: Operand) -> "Value":  # type: ignore[override]
         return _operator("Equal")(self, other)

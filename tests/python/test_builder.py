@@ -225,6 +225,8 @@ def test_constants_keep_their_numbers():
         (lambda g, x: g.op("Softmax", x, axis=2**70), '"axis" must be'),
         (lambda g, x: g.op("Concat", [x, x]), "argument of its own"),
         (lambda g, x: g.op("Reshape", x, [g.constant(6), 1]), "with Concat"),
+        (lambda g, x: np.dot(x, x), "NumPy's dot needs elements"),
+        (lambda g, x: np.flip(x), "NumPy's flip needs elements"),
         (lambda g, x: g.op(x, "Neg"), "must be a string"),
         (lambda g, x: g.output(x, "y"), "must be a string"),
         (lambda g, x: g.output("y", g.inline(MODEL, {"x": x}, ["hidden"])), r"one of \['hidden'\]"),

@@ -1,5 +1,4 @@
-/// Products of CSR with a vector. The way in which a row is summed depends on the matrix alone, never on the
-/// task.
+/// Products of CSR with a vector. How a row is summed never depends on the task that has it.
 #include "backends/cpu/kernels/sparse_entries.hpp"
 #include "backends/cpu/kernels/sparse_steps.hpp"
 
@@ -101,7 +100,7 @@ class RunCheck {
 };
 
 /// Multiplies as if the columns of each row were neighbours, as in a band, and tells whether they are. Then
-/// it has the bits of RowsInSteps(). The first offset is valid, and a step's entries follow the last.
+/// it has the bits of RowsInSteps(). Only the first offset is known to be valid.
 template <class T, class Index>
 PLAIT_KERNEL bool TryRowsAsRuns(const SparseProduct& product, IndexRange rows) {
   const auto* offsets = static_cast<const Index*>(product.outer.data);
@@ -109,16 +108,17 @@ PLAIT_KERNEL bool TryRowsAsRuns(const SparseProduct& product, IndexRange rows) {
   const T* values = static_cast<const T*>(product.values) + offsets[rows.begin];
   const Index* inner = static_cast<const Index*>(product.inner.data) + offsets[rows.begin];
   T* y = static_cast<T*>(product.y);
-  const int64_t entries = product.entries - kStep;
-  const int64_t columns = product.columns - kStep;
+  // A last step reads on beyond its row.
+  const int64_t last_entry = product.entries - kStep;
+  const int64_t last_column = product.columns - kStep;
   RunCheck<Index> check;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    if (!IsSpan(offsets[row], offsets[row + 1], entries)) {
+    if (!IsSpan(offsets[row], offsets[row + 1], last_entry)) {
       return false;
     }
     int64_t count = offsets[row + 1] - offsets[row];
     int64_t column = *inner;
-    if (!IsSpan(0, column, columns - count) || (count > 0 && inner[count - 1] != column + count - 1)) {
+    if (!IsSpan(0, column, last_column - count) || (count > 0 && inner[count - 1] != column + count - 1)) {
       return false;
     }
     PrefetchStream<16 * sizeof(T)>(values);
@@ -237,7 +237,8 @@ bool RowsWith(const SparseProduct& product, IndexRange rows) {
   if (!IsSpan(0, IndexAt(product.outer, rows.begin), product.entries)) {
     return false;
   }
-  IndexRange in_steps{rows.begin, product.entries >= product.rows * (kStep / 2) ? rows.end : rows.begin};
+  const bool fills_half_a_step = product.entries >= product.rows * (kStep / 2);
+  IndexRange in_steps{rows.begin, fills_half_a_step ? rows.end : rows.begin};
   while (in_steps.end > rows.begin && IndexAt(product.outer, in_steps.end) > product.entries - kStep) {
     --in_steps.end;
   }

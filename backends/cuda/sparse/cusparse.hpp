@@ -27,8 +27,8 @@ class Cusparse final : public ISparseLibrary {
   struct Session {
     std::shared_ptr<cusparseContext> plain;
     ICusparseLt::Session structured;
-    std::map<int64_t, std::shared_ptr<const Kept>>
-        by_workload;  ///< Last, since they go before the libraries.
+    /// Last, since they must go before the libraries.
+    std::map<int64_t, std::shared_ptr<const Kept>> by_workload;
   };
 
   Cusparse(const Device& device, std::filesystem::path toolkit);
