@@ -31,7 +31,7 @@ class Settings:
     shapes: dict[str, list[int]] | None = None
     """Of the inputs, if they never change. OpenVINO is much faster when it is told."""
     cache: Path | None = None
-    """For plait's packed weights."""
+    """For plait's packed weights, or OpenVINO's compiled model."""
     precision: str = "f32"
     """Or "bf16", which only plait and OpenVINO have."""
 
@@ -154,22 +154,23 @@ class OpenVino(Engine):
 
     def __init__(self, model: Path, settings: Settings) -> None:
         core = self.library().Core()
+        options = {
+            "INFERENCE_PRECISION_HINT": settings.precision,
+            "PERFORMANCE_HINT": "LATENCY",
+            "NUM_STREAMS": settings.executions,
+            "INFERENCE_NUM_THREADS": settings.threads * settings.executions,
+            "ENABLE_CPU_PINNING": False,
+        }
+        if settings.cache:
+            # Given a path, it finds its compiled model without reading the file. So the shapes stay open.
+            self._compiled = core.compile_model(model, "CPU", options | {"CACHE_DIR": str(settings.cache)})
+            return
         graph = core.read_model(model)
         if settings.shapes and graph.is_dynamic():
             # Where it cannot fix the shapes, it runs with them open.
             with contextlib.suppress(RuntimeError):
                 graph.reshape(settings.shapes)
-        self._compiled = core.compile_model(
-            graph,
-            "CPU",
-            {
-                "INFERENCE_PRECISION_HINT": settings.precision,
-                "PERFORMANCE_HINT": "LATENCY",
-                "NUM_STREAMS": settings.executions,
-                "INFERENCE_NUM_THREADS": settings.threads * settings.executions,
-                "ENABLE_CPU_PINNING": False,
-            },
-        )
+        self._compiled = core.compile_model(graph, "CPU", options)
 
     def execution(self) -> Execution:
         return OpenVinoExecution(self._compiled)
@@ -205,7 +206,8 @@ class LiteRtExecution(Execution):
     def bind(self, inputs: Tensors) -> Call:
         for port in self._interpreter.get_input_details():
             self._interpreter.set_tensor(port["index"], inputs[port["name"]])
-        call: Call = self._interpreter.invoke
+        # The binding itself, without the checks that Python's class adds.
+        call: Call = self._interpreter._interpreter.Invoke
         return call
 
 

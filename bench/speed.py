@@ -1,17 +1,18 @@
 """Compares plait with ONNX Runtime, OpenVINO and LiteRT: its speed, its time to load and its memory.
 
-Every engine is called from Python and computes floats in f32, but for the part that asks for bf16. The peers
-have their inputs bound beforehand, while plait's time is that of a whole Handle.run(). Each round gives a
+Every engine is called from Python with its tensors bound beforehand, and computes floats in f32, but for the
+part that asks for bf16. A load with plait's cache is compared with OpenVINO's own cache too. Each round gives a
 ratio of the fastest peer's time to plait's. The result is the median of those ratios, and the spread is their
 first and third quartile.
 """
 
 import argparse
+import contextlib
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -97,10 +98,15 @@ def footprints_of(case: Case) -> tuple[Footprint, Footprint, Footprint]:
             print(f"{case.name}: {peer.name} cannot run it")
     with tempfile.TemporaryDirectory() as folder:
         Plait.library().convert(case.model, converted := Path(folder) / "model.plait")
+        caching = Settings(cache=Path(folder))
+        best = Footprint(*map(min, zip(*peers, strict=True)))
+        with contextlib.suppress(RuntimeError):
+            cached = footprint.measure(OpenVino, case.model, inputs, caching, FOOTPRINT_REPEATS)
+            best = replace(best, load_seconds=min(best.load_seconds, cached.load_seconds))
         return (
             footprint.measure(Plait, case.model, *conditions),
-            footprint.measure(Plait, converted, inputs, Settings(cache=Path(folder)), FOOTPRINT_REPEATS),
-            Footprint(*map(min, zip(*peers, strict=True))),
+            footprint.measure(Plait, converted, inputs, caching, FOOTPRINT_REPEATS),
+            best,
         )
 
 

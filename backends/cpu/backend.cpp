@@ -67,7 +67,8 @@ std::unique_ptr<IWorkload> OfferTo(std::span<const Factory> factories, const Off
 
 class Backend final : public IBackend {
  public:
-  explicit Backend(const Kernels& kernels) : kernels_(kernels) {}
+  Backend(const Kernels& kernels, bool allows_winograd)
+      : kernels_(kernels), allows_winograd_(allows_winograd) {}
 
   BackendId Id() const override { return "cpu"; }
   std::string Description() const override {
@@ -78,7 +79,7 @@ class Backend final : public IBackend {
     if (node.custom != nullptr) {
       return node.custom->cpu ? node.custom->cpu(node, context) : nullptr;
     }
-    const Offer offer{node, context, kernels_};
+    const Offer offer{node, context, kernels_, allows_winograd_};
     const DataType type = node.outputs[0].element;
     std::unique_ptr<IWorkload> workload =
         type == DataType::kFloat32 ? OfferTo(kFloatFactories, offer) : nullptr;
@@ -96,6 +97,7 @@ class Backend final : public IBackend {
 
  private:
   const Kernels& kernels_;
+  bool allows_winograd_;
 };
 
 }  // namespace
@@ -115,12 +117,20 @@ const Kernels& ChooseKernels(std::string_view isa) {
           })->kernels;
 }
 
-std::unique_ptr<IBackend> CreateBackend(std::string_view isa) {
-  return CreateBackend(ChooseKernels(isa));
+std::unique_ptr<IBackend> CreateBackend(std::string_view isa,
+                                        const std::map<std::string, std::string>& options) {
+  for (const auto& [key, value] : options) {
+    if (key != "winograd" || (value != "on" && value != "off")) {
+      Fail(ErrorCode::kInvalidArgument,
+           "option {} is {}; cpu has only \"cpu.winograd\", which is \"on\" or \"off\"", Quote("cpu." + key),
+           Quote(value));
+    }
+  }
+  return std::make_unique<Backend>(ChooseKernels(isa), options.empty() || options.at("winograd") == "on");
 }
 
 std::unique_ptr<IBackend> CreateBackend(const Kernels& kernels) {
-  return std::make_unique<Backend>(kernels);
+  return std::make_unique<Backend>(kernels, /*allows_winograd=*/true);
 }
 
 std::vector<std::string_view> AvailableIsas() {

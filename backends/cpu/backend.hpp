@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,7 +14,9 @@ struct Kernels;
 
 /// The tuned backend, on the best instruction set that the processor has and that is no higher than `isa`.
 /// An empty `isa` means the environment's PLAIT_ISA, or no limit. An unknown one is an error.
-std::unique_ptr<IBackend> CreateBackend(std::string_view isa);
+/// The options are the runtime's `plugin_options` that begin with "cpu.", without that.
+std::unique_ptr<IBackend> CreateBackend(std::string_view isa,
+                                        const std::map<std::string, std::string>& options = {});
 
 /// The same, on a table of kernels that the processor must be able to run.
 std::unique_ptr<IBackend> CreateBackend(const Kernels& kernels);

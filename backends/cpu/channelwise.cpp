@@ -1,6 +1,8 @@
-/// The windows that keep channels apart: depthwise convolution and pooling.
+/// The windows that keep channels apart, or nearly: pooling, and convolutions that are depthwise or in small
+/// groups.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "backends/cpu/window.hpp"
@@ -52,7 +54,8 @@ void SlideWindow(const Kernels& kernels, const WorkingMemDescriptor& tensors, co
 
 class Depthwise final : public ConvWorkload {
  public:
-  explicit Depthwise(const Offer& offer) : ConvWorkload(offer, "conv.depthwise", PackAtLoad(offer)) {}
+  Depthwise(const Offer& offer, int64_t group)
+      : ConvWorkload(offer, group > 1 ? "conv.grouped" : "conv.depthwise", PackAtLoad(offer)) {}
 
   ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t /*workers*/) const override {
     ExecutionData data{
@@ -78,6 +81,8 @@ class Depthwise final : public ConvWorkload {
       line.op = WindowOp::kDepthwise;
       line.weights = weights + (place.planes.first * window[1].kernel + place.lines.first) * weight_line;
       line.weight_plane_stride = window[1].kernel * weight_line;
+      line.group = tensors.Input(1).shape.Back();
+      line.weight_round_stride = window[0].kernel * line.weight_plane_stride;
       line.epilogue =
           MoveEpilogue(epilogue, place.image * state.residual.image + pixel * state.residual.pixel, 0);
     });
@@ -89,11 +94,23 @@ class Depthwise final : public ConvWorkload {
     ResidualStrides residual;
   };
 
-  /// Taps by channels.
+  /// Rounds by taps by channels, as WindowLine has them.
   static void Pack(const Kernels& kernels, const void* weights, const Shape& shape, void* packed) {
-    const int64_t taps = SizeOfAxes(shape, 1, shape.Rank());
-    kernels.transpose(static_cast<const float*>(weights), taps,
-                      {static_cast<float*>(packed), taps, shape[0], shape[0]});
+    const auto* from = static_cast<const float*>(weights);
+    auto* to = static_cast<float*>(packed);
+    const int64_t channels = shape[0];
+    const int64_t group = shape.Back();
+    const int64_t taps = SizeOfAxes(shape, 1, shape.Rank() - 1);
+    if (group == 1) {
+      return kernels.transpose(from, taps, {to, taps, channels, channels});
+    }
+    for (int64_t round = 0; round < group; ++round) {
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        for (int64_t channel = 0; channel < channels; ++channel) {
+          *to++ = from[((channel ^ round ^ round / 2) * taps + tap) * group + (channel & (group - 1))];
+        }
+      }
+    }
   }
 
   static const float* PackAtLoad(const Offer& offer) {
@@ -217,8 +234,16 @@ std::unique_ptr<IWorkload> CreateDepthwise(const Offer& offer) {
   }
   const Dims& weights = *node.inputs[1].type->dims;
   const int64_t groups = node.attributes.Int("groups");
-  const bool is_depthwise = groups > 1 && weights.size() > 2 && weights.back() == 1 && weights[0] == groups;
-  return is_depthwise ? std::make_unique<Depthwise>(offer) : nullptr;
+  if (weights.size() <= 2 || !weights.back().IsKnown() || !weights[0].IsKnown()) {
+    return nullptr;
+  }
+  // The inputs of each group, which must be as many as its outputs.
+  const int64_t group = weights.back().Size();
+  const bool fits_lanes =
+      std::has_single_bit(static_cast<uint64_t>(group)) && group < offer.kernels.vector_width;
+  const bool is_taken = fits_lanes && weights[0].Size() / group == groups && weights[0].Size() % group == 0 &&
+                        (groups > 1 || group == 1);
+  return is_taken ? std::make_unique<Depthwise>(offer, group) : nullptr;
 }
 
 std::unique_ptr<IWorkload> CreateArgMaxPool(const Offer& offer) {

@@ -48,6 +48,14 @@ void WithChunkCopy(int64_t bytes, const Body& body) {
 /// `to`.
 template <class Source>
 void CopyChunks(int64_t count, int64_t bytes, std::byte* to, int64_t to_stride, const Source& source) {
+  // Most single elements are of this size, and the loop would cost more than their move.
+  if (bytes == sizeof(float)) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) {
+      std::memcpy(to + i * to_stride, source(i), sizeof(float));
+    }
+    return;
+  }
   WithChunkCopy(bytes, [=](const auto& copy) {
     for (int64_t i = 0; i < count; ++i) {
       copy(to + i * to_stride, source(i));

@@ -17,6 +17,8 @@ constexpr int64_t kColumnGrain = 64;
 constexpr int64_t kRowGrain = 6;
 /// Enough rows to hide the fetching or packing of a block of weights.
 constexpr int64_t kBlockRows = 240;
+/// See ProductBlock.
+constexpr int64_t kManyRows = 24;
 /// With few weights a task takes more rows, to reach this many multiplications.
 constexpr int64_t kTaskProducts = int64_t{1} << 21;
 /// How many multiplications take as long as an elementwise kernel takes for one element.
@@ -130,7 +132,7 @@ void Gemm::ForEachBlock(const GemmRegion& region, const GemmOperands& operands, 
     const int64_t size = part.runs * part.length;
     epilogue.activation =
         first + size == Depth() ? operands.epilogue.activation : UnaryFunction{UnaryOp::kIdentity};
-    ProductBlock block{.c = c, .epilogue = epilogue};
+    ProductBlock block{.c = c, .epilogue = epilogue, .has_many_rows = shape_.rows >= kManyRows};
     SetWeights(block, operands, column, first, size, scratch);
     kernel(block, part);
     epilogue = {.residual = {c.data, c.row_stride, 1}};

@@ -59,6 +59,7 @@ cpu_integer_kernel_sources = cpu_vbmi_kernel_sources + files(
 cpu_kernel_sources = cpu_integer_kernel_sources + files(
   'kernels/attention.cpp',
   'kernels/depthwise.cpp',
+  'kernels/dots.cpp',
   'kernels/elementwise.cpp',
   'kernels/fourier.cpp',
   'kernels/half.cpp',

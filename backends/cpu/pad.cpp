@@ -40,7 +40,9 @@ int64_t SourceOf(PadMode mode, int64_t position, int64_t size) {
     return position < 0 ? 0 : size - 1;
   }
   const int64_t period = mode == PadMode::kWrap ? size : 2 * (size - 1);
-  const int64_t phase = (position % period + period) % period;
+  // Most padding is within one period, and needs no division.
+  const int64_t near = position >= -period && position < period ? position : position % period;
+  const int64_t phase = near < 0 ? near + period : near;
   return phase < size ? phase : period - phase;
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <span>
+#include <utility>
 
 #include "backends/cpu/blend.hpp"
 #include "backends/cpu/chunks.hpp"
@@ -64,10 +66,7 @@ class Resize final : public Workload {
                  [&](int64_t begin, int64_t end, size_t /*worker*/) {
                    for (int64_t first = 0; first < length; first += kSpanLength) {
                      const Span span = SpanOf(state, first, std::min(kSpanLength, length - first), chunk);
-                     for (int64_t line = begin; line < end; ++line) {
-                       WriteSpan(tensors, SourcesOf(tensors, state, line), span,
-                                 (line * length + first) * chunk);
-                     }
+                     WriteLines(tensors, state, span, first, begin, end);
                    }
                  });
   }
@@ -128,6 +127,23 @@ class Resize final : public Workload {
       }
     }
     return sources;
+  }
+
+  /// One span of each of these lines. A line that repeats the one before it is copied.
+  void WriteLines(const WorkingMemDescriptor& tensors, const State& state, const Span& span, int64_t first,
+                  int64_t begin, int64_t end) const {
+    const PlannedTensor& output = tensors.Output();
+    const int64_t line_size = output.shape[state.axis] * span.chunk;
+    for (int64_t line = begin, last_source = -1; line < end; ++line) {
+      const Sources sources = SourcesOf(tensors, state, line);
+      const int64_t to = line * line_size + first * span.chunk;
+      if (!is_linear_ && std::exchange(last_source, sources.offset) == sources.offset) {
+        std::memcpy(AddressOf(output, to), AddressOf(output, to - line_size),
+                    span.length * span.chunk * ElementBytes(output.type));
+      } else {
+        WriteSpan(tensors, sources, span, to);
+      }
+    }
   }
 
   void WriteSpan(const WorkingMemDescriptor& tensors, const Sources& sources, const Span& span,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "backends/cpu/window.hpp"
@@ -45,6 +46,21 @@ int64_t StrideFor(int64_t elements) {
   return (DivideUp(elements, kLineElements) | 1) * kLineElements;
 }
 
+/// Whether a quarter of the filters have weights of one sign. Such a layer counts or averages, and what
+/// follows may rely on a sum's sign, or on its being exactly zero. Trained filters show both signs within a
+/// few weights.
+bool AddsUp(const float* weights, const Shape& shape) {
+  const int64_t size = SizeOfAxes(shape, 1, shape.Rank());
+  int64_t count = 0;
+  for (int64_t index = 0; index < shape[0]; ++index) {
+    const std::span filter(weights + index * size, size);
+    const bool rises = std::ranges::any_of(filter, [](float weight) { return weight > 0; });
+    const bool falls = std::ranges::any_of(filter, [](float weight) { return weight < 0; });
+    count += rises != falls ? 1 : 0;
+  }
+  return 4 * count >= shape[0];
+}
+
 }  // namespace
 
 bool Winograd::MaySuit(const Offer& offer) {
@@ -52,7 +68,8 @@ bool Winograd::MaySuit(const Offer& offer) {
   const NodeInfo& node = offer.node;
   const Shape weights = node.inputs[1].type->StaticShape().value();
   const std::optional<Dims>& x = node.inputs[0].type->dims;
-  return offer.kernels.winograd != nullptr && node.attributes.Int("groups") == 1 &&
+  return offer.allows_winograd && offer.kernels.winograd != nullptr && node.attributes.Int("groups") == 1 &&
+         !AddsUp(static_cast<const float*>(node.inputs[1].constant), weights) &&
          (weights.Rank() == 3 ||
           (weights.Rank() == 4 && (weights[kWidthAxis] > 1 || (x && (*x)[kWidthAxis] == 1))));
 }

@@ -21,6 +21,7 @@ struct Offer {
   const NodeInfo& node;
   ILoadContext& context;
   const Kernels& kernels;
+  bool allows_winograd = true;
 };
 
 class Workload : public IWorkload {

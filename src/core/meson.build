@@ -13,3 +13,14 @@ library_sources += files(
   'tensor.cpp',
 )
 cold_sources += files('fail.cpp')
+
+if host_machine.cpu_family() == 'x86_64'
+  library_parts += static_library('plait_digest_avx2', 'digest_avx2.cpp',
+    include_directories: internal_includes,
+    dependencies: library_dependencies,
+    cpp_args: library_arguments + '-mavx2',
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: library_options,
+    pic: true,
+  )
+endif

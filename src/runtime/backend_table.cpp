@@ -46,9 +46,8 @@ struct DeviceName {
 }  // namespace
 
 BackendTable::BackendTable(const RuntimeOptions& options)
-    : built_in_{cpu::CreateBackend(options.isa), ref::CreateBackend()},
-      cache_folder_(options.cache_folder),
-      plugin_options_(options.plugin_options) {
+    : cache_folder_(options.cache_folder), plugin_options_(options.plugin_options) {
+  built_in_ = {cpu::CreateBackend(options.isa, SettingsOf("cpu").options), ref::CreateBackend()};
   for (const auto& backend : options.backends) {
     if (backend == nullptr || IsBuiltIn(backend->Id())) {
       Refuse("a backend in the runtime's options is null, or has the id of another");
@@ -66,7 +65,7 @@ BackendTable::BackendTable(const RuntimeOptions& options)
   }
   for (const auto& [key, value] : plugin_options_) {
     const std::string plugin = key.substr(0, key.find('.'));
-    if (plugin == key || (plugin != kOwnPlugin && !FileOf(plugin))) {
+    if (plugin == key || (plugin != "cpu" && plugin != kOwnPlugin && !FileOf(plugin))) {
       Refuse("option {} does not begin with the name of a plug-in and a dot", Quote(key));
     }
   }

@@ -18,7 +18,8 @@ class LeftOut final : public IBackend {
 
 }  // namespace
 
-std::unique_ptr<IBackend> CreateBackend(std::string_view /*isa*/) {
+std::unique_ptr<IBackend> CreateBackend(std::string_view /*isa*/,
+                                        const std::map<std::string, std::string>& /*options*/) {
   return std::make_unique<LeftOut>();
 }
 

@@ -167,3 +167,21 @@ def test_col2im_sums_half_precision_in_f32():
     columns[0, [0, 1, 2], [2, 1, 0]] = 40000, 40000, -40000
     expected = np.float16([[[0, 0, 40000, 0, 0]]])
     check_node("Col2Im", [columns, np.int64([5]), np.int64([3])], oracle=[expected], forms=["constants"])
+
+
+def test_winograds_method_can_be_turned_off():
+    graph, weights = (
+        plait.GraphBuilder(),
+        np.random.default_rng(0).standard_normal((32, 3, 3, 32), np.float32),
+    )
+    graph.output("y", graph.op("Conv", graph.input("x", np.float32, [1, 32, 32, 32]), weights))
+    model, x = graph.build(), np.zeros((1, 32, 32, 32), np.float32)
+    x[0, 13, 13] = 1
+    reached = {}
+    for value in ("on", "off"):
+        y = plait.Runtime(plugin_options={"cpu.winograd": value}).load(model).run({"x": x})["y"]
+        reached[value] = np.count_nonzero(y.any(axis=-1))
+    assert reached["on"] > reached["off"] == 9
+    for options in ({"cpu.winograd": "no"}, {"cpu.strassen": "on"}):
+        with pytest.raises(plait.Error, match='cpu has only "cpu.winograd"'):
+            plait.Runtime(plugin_options=options)

@@ -1,5 +1,5 @@
-/// The usual depthwise convolutions, whose windows are 3 or 5 pixels wide. Neighbouring pixels share most of
-/// their inputs, so a tile of them loads each input once, and treats the padding on its way.
+/// The usual depthwise convolutions, whose windows are 3, 5 or 7 pixels wide. Neighbouring pixels share most
+/// of their inputs, so a tile of them loads each input once, and treats the padding on its way.
 #include "backends/cpu/kernels/epilogue.hpp"
 
 namespace plait::cpu::PLAIT_ISA_NAMESPACE {
@@ -95,12 +95,16 @@ bool ConvolveDepthwise(const WindowLine& line) {
   const SlidingAxis& width = line.width;
   const bool windows_meet_input = width.pad >= 0 && width.pad < width.kernel &&
                                   (width.output - 1) * width.stride - width.pad < width.input;
-  if (line.planes != 1 || width.dilation != 1 || width.stride > 2 || !windows_meet_input ||
+  if (line.group > 1 || line.planes != 1 || width.dilation != 1 || width.stride > 2 || !windows_meet_input ||
       line.epilogue.residual.data != nullptr) {
     return false;
   }
   if (width.kernel == 3) {
     return width.stride == 1 ? ConvolveLine<3, 1>(line) : ConvolveLine<3, 2>(line);
+  }
+  if (constexpr int kPixels = 7; width.kernel == 7 && width.stride == 1 && width.output >= kPixels) {
+    ConvolveTiles<7, 1, kPixels>(line);
+    return true;
   }
   return width.kernel == 5 && (width.stride == 1 ? ConvolveLine<5, 1>(line) : ConvolveLine<5, 2>(line));
 }

@@ -187,6 +187,32 @@ PLAIT_INLINE void SkipPadding(Strip& strip) {
   }
 }
 
+/// Apart, so that other blocks need no room for its weights on the stack.
+template <class Locate>
+__attribute__((noinline)) void MultiplyThin(const ProductBlock& block, const RunStarts* a, int64_t runs,
+                                            int64_t run_length, const Locate& locate) {
+  alignas(kCacheLine) ThinWeights weights;
+  Transpose(block.panels + block.first_depth * kWidth, kWidth,
+            {weights[0], kThinColumns, runs * run_length, kMaxBlockDepth});
+  ForEachStrip(block, a, runs, run_length, [&](Strip& strip) {
+    locate(strip);
+    MultiplyThinStrip(block, strip, weights);
+  });
+}
+
+/// `locate(strip)` finds the rows of each strip.
+template <class Locate>
+PLAIT_INLINE void MultiplyStrips(const ProductBlock& block, const RunStarts* a, int64_t runs,
+                                 int64_t run_length, const Locate& locate) {
+  if (IsThin(block, run_length)) {
+    return MultiplyThin(block, a, runs, run_length, locate);
+  }
+  ForEachStrip(block, a, runs, run_length, [&](Strip& strip) {
+    locate(strip);
+    MultiplyStrip(block, strip);
+  });
+}
+
 }  // namespace
 
 void Pack(const Matrix& b, int64_t depth, int64_t columns, float* panels) {
@@ -197,11 +223,11 @@ void Pack(const Matrix& b, int64_t depth, int64_t columns, float* panels) {
 }
 
 void Multiply(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth) {
-  if (IsTall(block)) {
+  if (IsTall(block) && !IsThin(block, depth)) {
     return MultiplyTall(block, a, a_stride, depth);
   }
   RunStarts starts;
-  ForEachStrip(block, &starts, depth > 0 ? 1 : 0, depth, [&](const Strip& strip) {
+  MultiplyStrips(block, &starts, depth > 0 ? 1 : 0, depth, [&](const Strip& strip) {
     for (int64_t row = 0; row < strip.rows; ++row) {
       starts[row] = a + (strip.first_row + row) * a_stride;
     }
@@ -211,7 +237,7 @@ void Multiply(const ProductBlock& block, const float* a, int64_t a_stride, int64
 void Convolve(const ProductBlock& block, const Patches& patches) {
   PatchWalker walker(patches);
   RunStarts starts[kMaxRuns];
-  ForEachStrip(block, starts, patches.runs, patches.run_length, [&](Strip& strip) {
+  MultiplyStrips(block, starts, patches.runs, patches.run_length, [&](Strip& strip) {
     walker.Locate(starts, strip.rows);
     SkipPadding(strip);
   });

@@ -35,11 +35,24 @@ PLAIT_INLINE bool IsTall(const ProductBlock& block) {
 /// Such a block where A is a matrix, in tall tiles. It gives the same bits as strips do.
 void MultiplyTall(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth);
 
+/// The most columns of a *thin* block, which would leave three quarters of the lanes idle.
+inline constexpr int kThinColumns = kWidth / 4;
+
+PLAIT_INLINE bool IsThin(const ProductBlock& block, int64_t run_length) {
+  return block.c.columns <= kThinColumns && run_length >= kWidth && block.has_many_rows && !block.has_pairs;
+}
+
+/// The columns of a thin block, each along its depth.
+using ThinWeights = float[kThinColumns][kMaxBlockDepth];
+
+/// MultiplyStrip() for such a block, with the lanes along the depth.
+void MultiplyThinStrip(const ProductBlock& block, const Strip& strip, const ThinWeights& weights);
+
 /// Cuts a block into strips of nearly equal height, since a short one could not keep the multipliers busy.
-/// `locate(strip)` fills `a` before each is multiplied, and may leave out runs at either end.
-template <class Locate>
+/// `multiply(strip)` must fill `a` first, and may leave out runs at either end.
+template <class Multiply>
 PLAIT_INLINE void ForEachStrip(const ProductBlock& block, const RunStarts* a, int64_t runs,
-                               int64_t run_length, const Locate& locate) {
+                               int64_t run_length, const Multiply& multiply) {
   constexpr int64_t kElementBytes = sizeof(float);
   const int64_t strips = (block.c.rows + kTileRows - 1) / kTileRows;
   // The smallest products take little longer than these divisions.
@@ -58,8 +71,7 @@ PLAIT_INLINE void ForEachStrip(const ProductBlock& block, const RunStarts* a, in
                 .rows = short_rows + (index < tall_strips ? 1 : 0),
                 .prefetch_offset = block.next_block * kElementBytes + index * share,
                 .prefetch_step = step};
-    locate(strip);
-    MultiplyStrip(block, strip);
+    multiply(strip);
     const int64_t waiting = strip.first_row + strip.rows - activated;
     if (waiting * block.c.columns >= kActivatedElements || index == strips - 1) {
       ActivateRows(block.epilogue.activation, block.c, activated, waiting);

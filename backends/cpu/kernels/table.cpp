@@ -18,6 +18,7 @@ constexpr Kernels kFloatKernels{
     .panel_width = kPanelWidth,
     .pack = Pack,
     .multiply = Multiply,
+    .dots = Dots,
     .convolve = Convolve,
     .slide = Slide,
     .unary = Unary,

@@ -78,6 +78,27 @@ struct ProductBlock {
   Destination c;
   Epilogue epilogue;
   bool has_pairs;  ///< Set by the kernels of Kernels::pairs.
+  /// The whole product has enough rows to pay for turning the weights, which changes the order of its sums.
+  bool has_many_rows;
+};
+
+/// One for each result, or with a stride of 0 one for all. It may be null.
+struct Addend {
+  const float* data;
+  int64_t stride;
+};
+
+/// y[i] = activation(row i . vector + bias[i] + residual[i]). The residual may be `y`.
+struct DotProducts {
+  const float* rows;
+  int64_t row_stride;
+  const float* vector;
+  int64_t depth;
+  int64_t count;
+  Addend bias;
+  Addend residual;
+  UnaryFunction activation;
+  float* y;
 };
 
 /// Tap k of output position o reads input position o * stride - pad + k * dilation.
@@ -128,6 +149,11 @@ struct WindowLine {
   const float* weights;
   int64_t weight_plane_stride;
   Epilogue epilogue;
+  /// Over 1, channels are mixed in groups of this power of two, which is below the vector's width. There is
+  /// then a set of weights for each of as many *rounds*. In round r, input channel c goes to output c ^ r ^
+  /// (r / 2).
+  int64_t group;
+  int64_t weight_round_stride;
 
   // For kAverage: the divisor is `counted_lines` times the taps within [counted_begin, counted_end).
   int64_t counted_lines;
@@ -191,6 +217,7 @@ struct Kernels {
 
   void (*pack)(const Matrix& b, int64_t depth, int64_t columns, float* panels);
   void (*multiply)(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth);
+  void (*dots)(const DotProducts& products);
   void (*convolve)(const ProductBlock& block, const Patches& patches);
   void (*slide)(const WindowLine& line);
 

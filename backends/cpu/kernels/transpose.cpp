@@ -1,6 +1,6 @@
-/// Transposes in blocks of four by four. Wider shuffles gain little, since memory is the limit.
+/// Transposes in squares of whole vectors, or where there is no room for those, of four by four.
 #include "backends/cpu/kernels/entries.hpp"
-#include "backends/cpu/kernels/vector.hpp"
+#include "backends/cpu/kernels/shuffle.hpp"
 
 namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 namespace {
@@ -86,6 +86,27 @@ void TransposeBlocks(const float* x, int64_t x_stride, Destination y) {
   TransposeRest(x, x_stride, y, rows, 0);
 }
 
+/// With strides of a power of two, a cache line is evicted before a second visit. The last squares overlap
+/// those before them.
+PLAIT_KERNEL void TransposeSquares(const float* x, int64_t x_stride, Destination y) {
+  for (int64_t down = 0; down < y.rows; down += kWidth) {
+    for (int64_t across = 0; across < y.columns; across += kWidth) {
+      const int64_t row = Least(down, y.rows - kWidth);
+      const int64_t column = Least(across, y.columns - kWidth);
+      BitVector square[kWidth];
+      PLAIT_UNROLL
+      for (int i = 0; i < kWidth; ++i) {
+        square[i] = LoadAs<BitVector>(x + (column + i) * x_stride + row);
+      }
+      TransposeSquare(square);
+      PLAIT_UNROLL
+      for (int i = 0; i < kWidth; ++i) {
+        Store(y.data + (row + i) * y.row_stride + column, FromBits(square[i]));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void Transpose(const float* x, int64_t x_stride, const Destination& y) {
@@ -93,6 +114,8 @@ void Transpose(const float* x, int64_t x_stride, const Destination& y) {
     Interleave3(x, x_stride, y);
   } else if (y.rows == 3 && x_stride == 3) {
     Deinterleave3(x, y);
+  } else if (kWidth > 4 && y.rows >= kWidth && y.columns >= kWidth) {
+    TransposeSquares(x, x_stride, y);
   } else {
     TransposeBlocks(x, x_stride, y);
   }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/probe.hpp"
+#include "backends/ref/backend.hpp"
 #include "backends/sweeps.hpp"
 #include "core/element.hpp"
 #include "support/catch.hpp"
@@ -96,7 +97,83 @@ TEST_CASE("MatMul takes operands of rank 1") {
   for (const Variant& variant : {kConstantWeights, kRunTimeWeights}) {
     CheckKernel("matmul.dynamic", WithEpilogue({"MatMul", {Wholes({3, 70, 9}), Wholes({9})}}, {3, 70}),
                 variant);
-    CheckKernel("matmul.dynamic", {"MatMul", {Wholes({801}), Wholes({801})}}, variant);
+    CheckKernel("matmul.dots", {"MatMul", {Wholes({801}), Wholes({801})}}, variant);
+  }
+}
+
+TEST_CASE("A matrix times a vector is read as it lies") {
+  for (const int64_t rows : {1, 2, 3, 4, 5, 7, 530}) {
+    for (const int64_t depth : {16, 17, 47}) {
+      const Node column{"MatMul", {Wholes({2, rows, depth}), Wholes({2, depth, 1})}};
+      const Node vector{"MatMul", {Wholes({2, rows, depth}), Wholes({depth})}};
+      for (const char* activation : {"Relu", "LeakyRelu"}) {
+        CheckKernel("matmul.dots", WithEpilogue(column, {2, rows, 1}, activation), kRunTimeWeights);
+        CheckKernel("matmul.dots", WithEpilogue(vector, {2, rows}, activation), kRunTimeWeights);
+      }
+      CheckKernel("matmul.dots", WithEpilogue(column, {1}), {.flush_at_start = true, .workers = 3});
+      CheckKernel("matmul.dots", WithEpilogue(vector, {rows}), {.flush_at_start = true, .workers = 3});
+    }
+  }
+}
+
+TEST_CASE("A few rows times a transpose are dot products") {
+  for (int64_t rows = 1; rows <= 4; ++rows) {
+    for (const Shape& residual : {Shape{rows, 530}, Shape{530}}) {
+      CheckKernel(rows < 4 ? "matmul.dots" : "matmul.dynamic",
+                  WithEpilogue({"MatMul", {Wholes({rows, 35}), Wholes({35, 530})}}, residual),
+                  {.layout = Layout::kSwapped});
+    }
+  }
+}
+
+TEST_CASE("Products with very few columns have the lanes along the depth") {
+  for (const int64_t columns : {1, 2, 3, 4, 5, 66}) {
+    for (const int64_t depth : {16, 37, 800}) {
+      CheckKernel("matmul.packed", Product(24 + columns, depth, columns, "LeakyRelu"));
+      CheckConv("conv.direct",
+                WithEpilogue(SameConv({1, 5, 7, depth + 1}, {columns, 3, 3, depth + 1}), {1, 5, 7, columns}));
+    }
+    CheckConv("conv.rows", SameConv({1, 5, 7, 7}, {columns, 3, 3, 7}));
+    CheckConv("conv_transpose", {"ConvTranspose",
+                                 {Wholes({1, 3, 25, 19}), Wholes({columns, 4, 4, 19})},
+                                 {{"strides", Ints{2, 2}}, {"pads", Ints{1, 1, 1, 1}}}});
+  }
+}
+
+TEST_CASE("Small groups of channels share a vector") {
+  for (const int64_t group : {2, 4, 8}) {
+    for (const int64_t groups : {2, 3, 5, 9}) {
+      const int64_t channels = groups * group;
+      const int64_t stride = 1 + groups % 2;
+      const Node node = WithEpilogue(SameConv({2, 3, 18, channels}, {channels, 2, 3, group},
+                                              {{"groups", groups}, {"strides", Ints{1, stride}}}),
+                                     {2, 3, 18 / stride, channels});
+      const Array expected = Run(*ref::CreateBackend(), node, {}).value()[0];
+      for (const Subject& table : Tables()) {
+        const bool has_wide_vectors = table.name.starts_with("cpu.avx512") || table.name == "cpu.stand_in";
+        const int64_t lanes = has_wide_vectors ? 16 : table.name.starts_with("cpu.avx") ? 8 : 4;
+        for (const Variant& variant : {kConstantWeights, kRunTimeWeights}) {
+          INFO(table.name << ": " << Describe(node));
+          const Observation seen = Observe(table, node, variant);
+          CHECK(seen.kernel.starts_with(group < lanes ? "conv.grouped" : "conv.direct"));
+          CHECK((seen.outputs[0].bytes == expected.bytes));
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("Pixels with very few channels share a vector") {
+  for (int64_t width = 3; width <= 150; width += 1 + width / 8) {
+    const Attributes window{{"pads", Ints{1, 2, 1, 2}}, {"dilations", Ints{1, 2}}};
+    const Node conv{"Conv", {Wholes({2, 3, width, 1}), Wholes({1, 3, 3, 1})}, window};
+    CheckConv("conv.depthwise", WithEpilogue(conv, {2, 3, width, 1}, "LeakyRelu"));
+    CheckConv("conv.depthwise", WithEpilogue(conv, {1}));
+    Node pool{"MaxPool", {Wholes({2, 3, width, 1 + width % 8})}, window};
+    pool.attributes.Set("kernel", Ints{3, 3});
+    CheckKernel("pool.max", pool);
+    pool.op = "AveragePool";
+    CheckKernel("pool.average", pool, kConstantWeights, {.relative = 1e-7});
   }
 }
 
@@ -170,7 +247,7 @@ TEST_CASE("Windows over single channels have a tile for every remainder of pixel
 }
 
 TEST_CASE("the usual depthwise windows have a tile for every length of line, and any padding") {
-  for (const int64_t taps : {3, 5}) {
+  for (const int64_t taps : {3, 5, 7}) {
     for (const int64_t stride : {1, 2}) {
       for (int64_t width = taps; width <= 17 * stride; ++width) {
         const int64_t channels = 15 + width % 4;

@@ -87,6 +87,21 @@ TEST_CASE("Winograd's method applies the epilogue once") {
   }
 }
 
+TEST_CASE("filters of one sign count exactly, and give exact zeros") {
+  for (const double sign : {1, -1}) {
+    Node node = ConvOf({1, 16, 16, 32}, {32, 3, 3, 32});
+    Array& x = *node.inputs[0];
+    Array& weights = *node.inputs[1];
+    for (int64_t i = 0; i < x.shape.Elements(); ++i) {
+      StoreFloat(x.type, x.bytes.data(), i, i / 32 % 16 == 5 ? 1 : 0);
+    }
+    for (int64_t i = 0; i < weights.shape.Elements(); ++i) {
+      StoreFloat(weights.type, weights.bytes.data(), i, i % 7 == 0 ? 0 : sign);
+    }
+    CheckKernel("conv.direct", node);
+  }
+}
+
 TEST_CASE("an input that is huge or not finite reaches only the windows that have it") {
   // Without padding, the corners are in one window each.
   for (const int64_t pixel : {0, 9, 45, 90, 99}) {
