@@ -3,6 +3,7 @@
 
 #include "backends/cpu/integer/quantized_panels.hpp"
 #include "backends/cpu/patches.hpp"
+#include "backends/cpu/planar_conv.hpp"
 #include "backends/cpu/window.hpp"
 #include "backends/cpu/winograd.hpp"
 
@@ -14,7 +15,8 @@ class Conv final : public ConvWorkload {
   explicit Conv(const Offer& offer)
       : ConvWorkload(offer, "conv", PackConvWeights(offer)),
         groups_(offer.node.attributes.Int("groups")),
-        may_use_winograd_(Packed() != nullptr && Winograd::MaySuit(offer)) {}
+        may_use_winograd_(Packed() != nullptr && Winograd::MaySuit(offer)),
+        may_read_planes_(Packed() != nullptr && SuitsPlanes(offer)) {}
   Conv(const Offer& offer, const QuantizedPanels& weights)
       : ConvWorkload(offer, "conv", nullptr), groups_(1), quantized_(weights) {}
 
@@ -22,8 +24,18 @@ class Conv final : public ConvWorkload {
     return quantized_ ? IsQuantizedInput(input) : ConvWorkload::OwnsInput(input);
   }
 
+  bool AcceptsStrides(size_t input, const PlannedTensor& tensor) const override {
+    return input == 0 ? may_read_planes_ && HasPlanes(tensor) : ConvWorkload::AcceptsStrides(input, tensor);
+  }
+
   ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t workers) const override {
     const Window window = WindowOf(tensors);
+    if (const PlannedTensor& x = tensors.Input(0);
+        may_read_planes_ && HasPlanes(x) && (!x.IsDense() || window[2].output >= kLeastPlanarPixels)) {
+      ExecutionData data{.kernel = planar_};
+      data.SetState(window);
+      return data;
+    }
     const Shape& output = tensors.Output().shape;
     const int64_t channels = tensors.Input(0).shape.Back();
     const int64_t pixels = SizeOfAxes(output, 1, output.Rank() - 1);
@@ -59,6 +71,10 @@ class Conv final : public ConvWorkload {
 
   void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
            const RunContext& context) const override {
+    if (data.kernel.data() == planar_.data()) {
+      return ConvolvePlanes(Table(), tensors, data.State<Window>(), Packed(),
+                            EpilogueOf(tensors, ActivationFunction()), context);
+    }
     const State& state = data.State<State>();
     const Gemm& gemm = state.gemm;
     if (state.winograd) {
@@ -124,10 +140,12 @@ class Conv final : public ConvWorkload {
 
   int64_t groups_;
   bool may_use_winograd_ = false;
+  bool may_read_planes_ = false;
   std::optional<QuantizedPanels> quantized_;
   std::string pointwise_ = NameOf("conv.pointwise");
   std::string rows_ = NameOf("conv.rows");
   std::string direct_ = NameOf("conv.direct");
+  std::string planar_ = NameOf("conv.planar");
   std::string winograd_ = NameOf("conv.winograd");
 };
 

@@ -20,19 +20,42 @@ constexpr int64_t kSpanLength = 128;
 /// A shorter chunk, such as one element of a channels-first image, gains nothing from a masked vector.
 constexpr int64_t kFewElements = 4;
 
-/// Kernels::interpolate, an element at a time.
-void InterpolateEach(const float* x, const LinearTap* taps, float weight, bool accumulate,
-                     const Destination& y) {
-  for (int64_t i = 0; i < y.columns; ++i) {
-    for (int64_t row = 0; row < y.rows; ++row) {
-      const LinearTap& tap = taps[row];
-      const float low = x[tap.low + i];
-      const float value = tap.fraction != 0 ? (1 - tap.fraction) * low + tap.fraction * x[tap.high + i] : low;
-      float& out = y.data[row * y.row_stride + i];
-      out = accumulate ? out + weight * value : weight * value;
+/// For chunks of few elements: the two input lines that were last used, each interpolated along one span.
+/// When lines grow in number, several in a row are blends of the same two.
+class RecentLines {
+ public:
+  RecentLines(const float* x, std::span<const LinearTap> taps, int64_t chunk)
+      : x_(x), taps_(taps), chunk_(chunk) {}
+
+  /// Of the input line at `offset`. It lasts until two others have been asked for.
+  const float* Line(int64_t offset) {
+    if (offsets_[last_] != offset) {
+      last_ = 1 - last_;
+      if (std::exchange(offsets_[last_], offset) != offset) {
+        Interpolate(x_ + offset, lines_[last_].data());
+      }
+    }
+    return lines_[last_].data();
+  }
+
+ private:
+  void Interpolate(const float* x, float* y) const {
+    for (int64_t i = 0; i < chunk_; ++i) {
+      for (int64_t at = i; const LinearTap& tap : taps_) {
+        const float low = x[tap.low + i];
+        y[at] = tap.fraction != 0 ? (1 - tap.fraction) * low + tap.fraction * x[tap.high + i] : low;
+        at += chunk_;
+      }
     }
   }
-}
+
+  const float* x_;
+  std::span<const LinearTap> taps_;
+  int64_t chunk_;
+  std::array<int64_t, 2> offsets_ = {-1, -1};
+  size_t last_ = 0;
+  std::array<std::array<float, kSpanLength * kFewElements>, 2> lines_;
+};
 
 /// Nearest and plain linear mode, in one pass. A *line* of the output runs along the last axis that is
 /// resized. The axes after it move as one chunk.
@@ -134,6 +157,8 @@ class Resize final : public Workload {
                   int64_t begin, int64_t end) const {
     const PlannedTensor& output = tensors.Output();
     const int64_t line_size = output.shape[state.axis] * span.chunk;
+    RecentLines recent(tensors.Input(0).As<const float>(), std::span(span.taps).first(span.length),
+                       span.chunk);
     for (int64_t line = begin, last_source = -1; line < end; ++line) {
       const Sources sources = SourcesOf(tensors, state, line);
       const int64_t to = line * line_size + first * span.chunk;
@@ -141,13 +166,13 @@ class Resize final : public Workload {
         std::memcpy(AddressOf(output, to), AddressOf(output, to - line_size),
                     span.length * span.chunk * ElementBytes(output.type));
       } else {
-        WriteSpan(tensors, sources, span, to);
+        WriteSpan(tensors, sources, span, to, recent);
       }
     }
   }
 
-  void WriteSpan(const WorkingMemDescriptor& tensors, const Sources& sources, const Span& span,
-                 int64_t to) const {
+  void WriteSpan(const WorkingMemDescriptor& tensors, const Sources& sources, const Span& span, int64_t to,
+                 RecentLines& recent) const {
     if (!is_linear_) {
       const int64_t bytes = ElementBytes(tensors.Output().type);
       const std::byte* from = tensors.Input(0).As<const std::byte>() + sources.offset * bytes;
@@ -160,8 +185,14 @@ class Resize final : public Workload {
     const Destination y{tensors.Output().As<float>() + to, span.length, span.chunk, span.chunk};
     for (unsigned corner = 0; corner < sources.Lines(); ++corner) {
       const auto [offset, weight] = sources.Line(corner);
-      (span.chunk < kFewElements ? InterpolateEach : Table().interpolate)(
-          tensors.Input(0).As<const float>() + offset, span.taps.data(), weight, corner > 0, y);
+      if (span.chunk < kFewElements) {
+        const LinearTap whole{};
+        Table().interpolate(recent.Line(offset), &whole, weight, corner > 0,
+                            {y.data, 1, span.length * span.chunk, 0});
+      } else {
+        Table().interpolate(tensors.Input(0).As<const float>() + offset, span.taps.data(), weight, corner > 0,
+                            y);
+      }
     }
   }
 

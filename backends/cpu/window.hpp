@@ -26,7 +26,7 @@ class ConvWorkload : public Workload {
 
   bool OwnsInput(size_t input) const override { return input == 1 && packed_ != nullptr; }
   bool CanOverwrite(size_t input) const final;
-  bool AcceptsStrides(size_t input, const PlannedTensor& tensor) const final;
+  bool AcceptsStrides(size_t input, const PlannedTensor& tensor) const override;
 
  protected:
   /// The residual's distances between neighbouring images and pixels.

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/digest.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/strides.hpp"
@@ -20,6 +21,18 @@ int64_t Truncate(DataType type, double value) {
   int64_t storage = 0;
   StoreFloat(type, &storage, 0, value);
   return LoadInt(type, &storage, 0);
+}
+
+TEST_CASE("a large digest, which may take wider vectors, is that of xxHash's scalar code") {
+  std::vector<std::byte> bytes(size_t{9} << 20);
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    bytes[i] = static_cast<std::byte>(i % 251);
+  }
+  const std::span<const std::byte> all(bytes);
+  const Digest expected = {0x69, 0x7a, 0xd6, 0xfa, 0xde, 0xdd, 0x8b, 0x8e,
+                           0x79, 0x8c, 0x37, 0x15, 0x61, 0x06, 0xac, 0x2b};
+  CHECK(DigestOf(all) == expected);
+  CHECK(DigestOf({{all.first(77), all.subspan(77)}}) == expected);
 }
 
 TEST_CASE("every 16-bit float survives a round trip") {

@@ -9,6 +9,7 @@ void Pack(const Matrix& b, int64_t depth, int64_t columns, float* panels);
 void Multiply(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth);
 void Dots(const DotProducts& products);
 void Convolve(const ProductBlock& block, const Patches& patches);
+void ConvolvePlanar(const PlanarLine& line);
 void Slide(const WindowLine& line);
 /// The part of Slide() for the usual shapes. False, with nothing done, for others. It only clips.
 bool ConvolveDepthwise(const WindowLine& line);

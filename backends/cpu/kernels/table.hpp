@@ -161,6 +161,25 @@ struct WindowLine {
   int64_t counted_end;
 };
 
+inline constexpr int64_t kMostPlanarChannels = 4;
+inline constexpr int64_t kMostPlanarTaps = 5;  ///< Along each axis.
+inline constexpr int64_t kMostPlanarOutputs = 32;
+
+/// One line of a convolution's output, from an input whose pixels are contiguous along the width, with a
+/// stride of 1 or 2 and no dilation there. Lines in the padding are left out already.
+struct PlanarLine {
+  const float* input;  ///< The start of the first line that is read.
+  int64_t lines;
+  int64_t line_stride;
+  int64_t next;  ///< How far on the next line of the output reads, to prefetch by.
+  int64_t channels;
+  int64_t channel_stride;
+  SlidingAxis width;
+  const float* weights;  ///< One panel, from that line's taps on.
+  Epilogue epilogue;     ///< With no residual.
+  Destination y;         ///< Pixels by channels, with no gaps.
+};
+
 enum class ReduceOp { kSum, kProduct, kMax, kMin };
 
 /// y[i] = (op over j of x[i, j]) / divisor, for a matrix x of which one stride is 1.
@@ -219,6 +238,8 @@ struct Kernels {
   void (*multiply)(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth);
   void (*dots)(const DotProducts& products);
   void (*convolve)(const ProductBlock& block, const Patches& patches);
+  void (*convolve_planar)(
+      const PlanarLine& line);  ///< Null with fewer than 16 lanes, which strips fill well enough.
   void (*slide)(const WindowLine& line);
 
   // In these, an operand may be the destination.

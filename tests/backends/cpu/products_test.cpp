@@ -35,6 +35,11 @@ void CheckConv(std::string_view kernel, const Node& node) {
   CheckKernel(kernel, node, kRunTimeWeights);
 }
 
+int64_t LanesOf(const Subject& table) {
+  const bool is_wide = table.name.starts_with("cpu.avx512") || table.name == "cpu.stand_in";
+  return is_wide ? 16 : table.name.starts_with("cpu.avx") ? 8 : 4;
+}
+
 Node SameConv(const Shape& x, const Shape& weights, Attributes attributes = {}) {
   attributes.Set("auto_pad", "same_upper");
   return {"Conv", {Wholes(x), Wholes(weights)}, attributes};
@@ -150,14 +155,41 @@ TEST_CASE("Small groups of channels share a vector") {
                                      {2, 3, 18 / stride, channels});
       const Array expected = Run(*ref::CreateBackend(), node, {}).value()[0];
       for (const Subject& table : Tables()) {
-        const bool has_wide_vectors = table.name.starts_with("cpu.avx512") || table.name == "cpu.stand_in";
-        const int64_t lanes = has_wide_vectors ? 16 : table.name.starts_with("cpu.avx") ? 8 : 4;
         for (const Variant& variant : {kConstantWeights, kRunTimeWeights}) {
           INFO(table.name << ": " << Describe(node));
           const Observation seen = Observe(table, node, variant);
-          CHECK(seen.kernel.starts_with(group < lanes ? "conv.grouped" : "conv.direct"));
+          CHECK(seen.kernel.starts_with(group < LanesOf(table) ? "conv.grouped" : "conv.direct"));
           CHECK((seen.outputs[0].bytes == expected.bytes));
         }
+      }
+    }
+  }
+}
+
+TEST_CASE("A first layer reads a picture's planes, with 16 lanes") {
+  Random random(1);
+  for (int64_t width = 1; width <= 140; width += 1 + width / 9) {
+    const int64_t channels = random.Between(1, 4);
+    const int64_t outputs = random.Pick({2, 8, 8, 9, 16, 24, 32});
+    const Attributes window{{"strides", Ints{random.Between(1, 3), random.Between(1, 2)}},
+                            {"dilations", Ints{random.Between(1, 2), 1}},
+                            {"pads", Ints{5, random.Between(2, 20), 4, random.Between(2, 20)}},
+                            {"activation", random.Pick({"Relu", "LeakyRelu"})},
+                            {"alpha", 0.5}};
+    const Node node{"Conv",
+                    {Wholes({2, 3, width, channels}),
+                     Wholes({outputs, random.Between(1, 5), random.Between(2, 5), channels}),
+                     random.OneIn(3) ? kAbsent : std::optional(Wholes({outputs}))},
+                    window};
+    const Array expected = Run(*ref::CreateBackend(), node, {}).value()[0];
+    for (const Subject& table : Tables()) {
+      for (const bool at_start : {false, true}) {
+        INFO(table.name << ": " << Describe(node));
+        const Observation seen = Observe(
+            table, node,
+            {.constants = Constants::kAllButFirst, .layout = Layout::kSwapped, .flush_at_start = at_start});
+        CHECK(seen.kernel.starts_with("conv.planar") == (LanesOf(table) == 16 && expected.shape[2] >= 24));
+        CHECK((seen.outputs[0].bytes == expected.bytes));
       }
     }
   }
