@@ -162,14 +162,6 @@ void ScatterWith(const ScatteredEntries& list) {
     return IsFar<T>(list.spread) ? Typed::template ToVector<true>(Typed(list), far, next)
                                  : Typed::template ToVector<false>(Typed(list), far, next);
   }
-  const auto by_column = [&](auto tile) {
-    Typed::ByColumn(Typed(list), tile);
-    return true;
-  };
-  // Each of its entries loads and stores the whole tile.
-  if (list.is_by_column && TryOneVector<T>(list.width, by_column)) {
-    return;
-  }
   ForEachTile<T>(list.width, [&](auto tile) {
     list.is_by_column ? Typed::ByColumn(Typed(list), tile) : Typed::ByRow(Typed(list), tile);
     return true;
@@ -273,8 +265,42 @@ PLAIT_KERNEL bool AddColumnsInWindows(const SparseProduct product) {
   return true;
 }
 
+/// The same for a matrix b, whose row stays in registers. It has the bits of ByColumn().
+template <class T, class Index, class Tile>
+PLAIT_KERNEL bool AddEachColumnInTile(const SparseProduct product, const Tile tile) {
+  const auto* values = static_cast<const T*>(product.values);
+  const auto* rows = static_cast<const Index*>(product.inner.data);
+  const auto* offsets = static_cast<const Index*>(product.outer.data);
+  T* first = static_cast<T*>(product.y) + tile.column;
+  for (int64_t column = 0, entry = 0; column < product.columns; ++column) {
+    typename Tile::V met[Tile::kVectors];
+    tile.Load(static_cast<const T*>(product.b) + column * product.width + tile.column, met);
+    for (const int64_t end = offsets[column + 1]; entry < end; ++entry) {
+      if (!IsBelow(rows[entry], product.rows)) [[unlikely]] {
+        return false;
+      }
+      T* y = first + rows[entry] * product.width;
+      typename Tile::V sums[Tile::kVectors];
+      tile.Load(y, sums);
+      Tile::Add(sums, values[entry], met);
+      tile.Store(y, sums);
+    }
+  }
+  return true;
+}
+
 template <class T, class Index>
 bool AddColumnsWith(const SparseProduct& product) {
+  if (product.width > 1) {
+    bool is_valid = true;
+    const auto add = [&](auto tile) {
+      is_valid = AddEachColumnInTile<T, Index>(product, tile);
+      return true;
+    };
+    return TryOneVector<T>(product.width, add)
+               ? is_valid
+               : ForEachTile<T>(product.width, [&](auto tile) { return add(tile) && is_valid; });
+  }
   constexpr int64_t kShortColumn = 4;
   return product.entries / kShortColumn <= product.columns || HasEvenLines<Index>(product, product.columns)
              ? AddEachColumn<T, Index>(product)

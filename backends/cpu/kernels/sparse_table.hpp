@@ -84,7 +84,7 @@ struct TypedSparseKernels {
   bool (*multiply_rows)(const SparseProduct& product, IndexRange rows);
   /// The same for rows of blocks of BSR.
   bool (*multiply_blocks)(const SparseProduct& product, IndexRange rows);
-  /// Adds the product of CSC, whose offsets are valid, and a vector to y.
+  /// Adds the product of CSC, whose offsets are valid, and b to y. With a matrix it prefetches nothing.
   bool (*add_columns)(const SparseProduct& product);
   void (*scatter)(const ScatteredEntries& list);
   void (*sample)(const SampledProduct& product);

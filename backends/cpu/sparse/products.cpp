@@ -105,9 +105,21 @@ class ScatteredProduct final : public SparseWorkload {
                 (rows.end - rows.begin) * row_bytes);
   }
 
+  /// By a sample from the middle: whether neighbouring entries reach so few rows of the result that these
+  /// stay in a cache.
+  bool IsNarrowBand(const SparseProduct& product) const {
+    constexpr int64_t kCachedElements = 1 << 12;
+    const int64_t middle = product.entries / 2;
+    if (middle < kWindow) {
+      return false;
+    }
+    const IndexBounds met = Sparse().bounds(product.inner, {middle, middle + kWindow});
+    return met.least >= 0 && met.greatest - met.least < kCachedElements / std::max<int64_t>(product.width, 1);
+  }
+
   bool AddAll(const SparseParts& a, const SparseProduct& product) const {
     Clear(a, product, {0, a.rows});
-    return a.format == SparseFormat::kCsc && product.width == 1
+    return a.format == SparseFormat::kCsc && (product.width == 1 || IsNarrowBand(product))
                ? Typed().add_columns(product)
                : Add(a, product, {0, product.entries}, {0, a.rows});
   }

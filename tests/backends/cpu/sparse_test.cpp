@@ -135,6 +135,22 @@ TEST_CASE("SpMV takes bands, and what differs from one in any single index") {
   }
 }
 
+TEST_CASE("A narrow band of CSC has a tile for every width, with the bits that threads give") {
+  Random random(1);
+  for (int64_t width = 2; width <= 70; width += 1 + width / 17) {
+    SparseMatrix a = Band(random, "csc", 300, [](int64_t) { return 23; });
+    CheckKernel("sparse.scatter", SparseNode(random, "SpMM", a, width));
+    SetIndex(a, 23 * int64_t{200}, 300);
+    const Node bad = SparseNode(random, "SpMM", a, width);
+    CheckError(ErrorCode::kInvalidArgument, {"column 200"}, [&] { Run(*Tables()[0].backend, bad, {}); });
+  }
+  SparseMatrix a = Band(random, "csc", 9000, [](int64_t) { return 23; });
+  a.parts[0] = random.Uniform(a.parts[0].shape, -1, 1, a.parts[0].type);
+  const Node node = SparseNode(random, "SpMM", a, 8);
+  const Subject& table = Tables()[0];
+  CHECK((Observe(table, node, {}).outputs[0].bytes == Observe(table, node, kThreads).outputs[0].bytes));
+}
+
 TEST_CASE("SpMV takes many uneven lines, with the same bits on any threads") {
   Random random(1);
   for (const std::string_view format : {"csr", "csr", "csr", "coo", "coo", "csc"}) {
