@@ -52,6 +52,7 @@ void SlideWindow(const Kernels& kernels, const WorkingMemDescriptor& tensors, co
       });
 }
 
+/// A small group is as many depthwise passes as it has channels.
 class Depthwise final : public ConvWorkload {
  public:
   Depthwise(const Offer& offer, int64_t group)

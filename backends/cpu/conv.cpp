@@ -30,12 +30,6 @@ class Conv final : public ConvWorkload {
 
   ExecutionData Plan(const WorkingMemDescriptor& tensors, size_t workers) const override {
     const Window window = WindowOf(tensors);
-    if (const PlannedTensor& x = tensors.Input(0);
-        may_read_planes_ && HasPlanes(x) && (!x.IsDense() || window[2].output >= kLeastPlanarPixels)) {
-      ExecutionData data{.kernel = planar_};
-      data.SetState(window);
-      return data;
-    }
     const Shape& output = tensors.Output().shape;
     const int64_t channels = tensors.Input(0).shape.Back();
     const int64_t pixels = SizeOfAxes(output, 1, output.Rank() - 1);
@@ -65,17 +59,22 @@ class Conv final : public ConvWorkload {
         state.winograd = winograd;
       }
     }
+    if (const PlannedTensor& x = tensors.Input(0);
+        may_read_planes_ && HasPlanes(x) && (!x.IsDense() || window[2].output >= kLeastPlanarPixels)) {
+      data.kernel = planar_;
+      state.reads_planes = true;
+    }
     data.SetState(state);
     return data;
   }
 
   void Run(const WorkingMemDescriptor& tensors, const ExecutionData& data,
            const RunContext& context) const override {
-    if (data.kernel.data() == planar_.data()) {
-      return ConvolvePlanes(Table(), tensors, data.State<Window>(), Packed(),
+    const State& state = data.State<State>();
+    if (state.reads_planes) {
+      return ConvolvePlanes(Table(), tensors, WindowOf(tensors), Packed(),
                             EpilogueOf(tensors, ActivationFunction()), context);
     }
-    const State& state = data.State<State>();
     const Gemm& gemm = state.gemm;
     if (state.winograd) {
       Patches patches = state.patches;
@@ -114,6 +113,7 @@ class Conv final : public ConvWorkload {
     int64_t products;
     ResidualStrides residual;
     bool is_pointwise;
+    bool reads_planes = false;
     std::optional<Winograd> winograd;
   };
 

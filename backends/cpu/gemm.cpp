@@ -51,10 +51,11 @@ const float* PackConstant(const Offer& offer, const Matrix& b, int64_t count, in
 Gemm::Gemm(const Kernels& kernels, const GemmShape& shape, bool is_packed)
     : kernels_(&kernels), shape_(shape) {
   constexpr int64_t kLine = kMemoryAlignment / sizeof(float);
-  block_length_ = EvenPiece(shape.run_length, shape.max_block_depth, kLine);
+  const bool is_thin = 4 * shape.columns <= kernels.vector_width && shape.rows >= kManyRows;
+  const int64_t most_depth = std::min(shape.max_block_depth, is_thin ? kMaxThinDepth : kMaxBlockDepth);
+  block_length_ = EvenPiece(shape.run_length, most_depth, kLine);
   const int64_t run_length = std::max<int64_t>(shape.run_length, 1);
-  block_runs_ =
-      EvenPiece(shape.runs, std::clamp<int64_t>(shape.max_block_depth / run_length, 1, kMaxRuns), 1);
+  block_runs_ = EvenPiece(shape.runs, std::clamp<int64_t>(most_depth / run_length, 1, kMaxRuns), 1);
   const int64_t block_depth = block_runs_ * std::min(block_length_, run_length);
 
   const int64_t grains = is_packed ? std::max<int64_t>(kBlockWeights / block_depth / kColumnGrain, 1) : 1;

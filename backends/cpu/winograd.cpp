@@ -46,19 +46,22 @@ int64_t StrideFor(int64_t elements) {
   return (DivideUp(elements, kLineElements) | 1) * kLineElements;
 }
 
-/// Whether a quarter of the filters have weights of one sign. Such a layer counts or averages, and what
-/// follows may rely on a sum's sign, or on its being exactly zero. Trained filters show both signs within a
-/// few weights.
+/// Whether a filter has a window's worth of weights, all of one sign. It counts or averages, and what follows
+/// may rely on a sum's sign, or on its being exactly zero. Trained filters show both signs within a few
+/// weights.
 bool AddsUp(const float* weights, const Shape& shape) {
   const int64_t size = SizeOfAxes(shape, 1, shape.Rank());
-  int64_t count = 0;
+  const int64_t taps = SizeOfAxes(shape, 1, shape.Rank() - 1);
+  const auto rises = [](float weight) { return weight > 0; };
+  const auto falls = [](float weight) { return weight < 0; };
   for (int64_t index = 0; index < shape[0]; ++index) {
     const std::span filter(weights + index * size, size);
-    const bool rises = std::ranges::any_of(filter, [](float weight) { return weight > 0; });
-    const bool falls = std::ranges::any_of(filter, [](float weight) { return weight < 0; });
-    count += rises != falls ? 1 : 0;
+    if (std::ranges::any_of(filter, rises) != std::ranges::any_of(filter, falls) &&
+        std::ranges::count_if(filter, rises) + std::ranges::count_if(filter, falls) >= taps) {
+      return true;
+    }
   }
-  return 4 * count >= shape[0];
+  return false;
 }
 
 }  // namespace

@@ -139,8 +139,11 @@ void ConvolvePlanar(const PlanarLine& line) {
       SumOutputs(line, phases, first, results + first);
     }
     const Destination span{y.data + pixel * y.columns, Least(kPixels, y.rows - pixel), y.columns, y.columns};
-    span.columns == kOutputs&& span.rows == kPixels ? StoreEight(results, span.data)
-                                                    : Transpose(results[0], kPixels, span);
+    if (span.columns == kOutputs && span.rows == kPixels) {
+      StoreEight(results, span.data);
+    } else {
+      Transpose(results[0], kPixels, span);
+    }
   }
   ActivateRows(line.epilogue.activation, y, 0, y.rows);
 }

@@ -193,7 +193,7 @@ __attribute__((noinline)) void MultiplyThin(const ProductBlock& block, const Run
                                             int64_t run_length, const Locate& locate) {
   alignas(kCacheLine) ThinWeights weights;
   Transpose(block.panels + block.first_depth * kWidth, kWidth,
-            {weights[0], kThinColumns, runs * run_length, kMaxBlockDepth});
+            {weights[0], kThinColumns, runs * run_length, kMaxThinDepth});
   ForEachStrip(block, a, runs, run_length, [&](Strip& strip) {
     locate(strip);
     MultiplyThinStrip(block, strip, weights);
@@ -204,7 +204,7 @@ __attribute__((noinline)) void MultiplyThin(const ProductBlock& block, const Run
 template <class Locate>
 PLAIT_INLINE void MultiplyStrips(const ProductBlock& block, const RunStarts* a, int64_t runs,
                                  int64_t run_length, const Locate& locate) {
-  if (IsThin(block, run_length)) {
+  if (IsThin(block, runs, run_length)) {
     return MultiplyThin(block, a, runs, run_length, locate);
   }
   ForEachStrip(block, a, runs, run_length, [&](Strip& strip) {
@@ -223,7 +223,7 @@ void Pack(const Matrix& b, int64_t depth, int64_t columns, float* panels) {
 }
 
 void Multiply(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth) {
-  if (IsTall(block) && !IsThin(block, depth)) {
+  if (IsTall(block) && !IsThin(block, 1, depth)) {
     return MultiplyTall(block, a, a_stride, depth);
   }
   RunStarts starts;

@@ -38,12 +38,13 @@ void MultiplyTall(const ProductBlock& block, const float* a, int64_t a_stride, i
 /// The most columns of a *thin* block, which would leave three quarters of the lanes idle.
 inline constexpr int kThinColumns = kWidth / 4;
 
-PLAIT_INLINE bool IsThin(const ProductBlock& block, int64_t run_length) {
-  return block.c.columns <= kThinColumns && run_length >= kWidth && block.has_many_rows && !block.has_pairs;
+PLAIT_INLINE bool IsThin(const ProductBlock& block, int64_t runs, int64_t run_length) {
+  return block.c.columns <= kThinColumns && run_length >= kWidth && runs * run_length <= kMaxThinDepth &&
+         block.has_many_rows && !block.has_pairs;
 }
 
 /// The columns of a thin block, each along its depth.
-using ThinWeights = float[kThinColumns][kMaxBlockDepth];
+using ThinWeights = float[kThinColumns][kMaxThinDepth];
 
 /// MultiplyStrip() for such a block, with the lanes along the depth.
 void MultiplyThinStrip(const ProductBlock& block, const Strip& strip, const ThinWeights& weights);

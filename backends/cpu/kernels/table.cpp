@@ -12,18 +12,43 @@ namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 
 namespace {
 
-constexpr Kernels kFloatKernels {
-  .isa = PLAIT_NAME_OF(PLAIT_ISA_NAMESPACE), .vector_width = kWidth, .panel_width = kPanelWidth, .pack = Pack,
-  .multiply = Multiply, .dots = Dots, .convolve = Convolve,
 #if PLAIT_VECTOR_WIDTH == 16
-  .convolve_planar = ConvolvePlanar,
+constexpr auto kConvolvePlanar = ConvolvePlanar;
+#else
+constexpr auto kConvolvePlanar = nullptr;
 #endif
-  .slide = Slide, .unary = Unary, .binary = Binary, .softmax_rows = SoftmaxRows,
-  .softmax_columns = SoftmaxColumns, .layer_norm = LayerNorm, .reduce = Reduce, .arg_max = ArgMax,
-  .lstm_cell = LstmCell, .gru_cell = GruCell, .interpolate = Interpolate, .transpose = Transpose,
-  .widen = Widen, .narrow = Narrow, .fourier = Fourier, .attend = Attend, .integer = &kIntegerKernels,
-  .weight_only = &kWeightOnlyKernels, .sparse = &kSparseKernels, .pruned = &kPrunedKernels,
-  .pruned_integer = &kPrunedIntegerKernels, .winograd = &kWinogradKernels,
+
+constexpr Kernels kFloatKernels{
+    .isa = PLAIT_NAME_OF(PLAIT_ISA_NAMESPACE),
+    .vector_width = kWidth,
+    .panel_width = kPanelWidth,
+    .pack = Pack,
+    .multiply = Multiply,
+    .dots = Dots,
+    .convolve = Convolve,
+    .convolve_planar = kConvolvePlanar,
+    .slide = Slide,
+    .unary = Unary,
+    .binary = Binary,
+    .softmax_rows = SoftmaxRows,
+    .softmax_columns = SoftmaxColumns,
+    .layer_norm = LayerNorm,
+    .reduce = Reduce,
+    .arg_max = ArgMax,
+    .lstm_cell = LstmCell,
+    .gru_cell = GruCell,
+    .interpolate = Interpolate,
+    .transpose = Transpose,
+    .widen = Widen,
+    .narrow = Narrow,
+    .fourier = Fourier,
+    .attend = Attend,
+    .integer = &kIntegerKernels,
+    .weight_only = &kWeightOnlyKernels,
+    .sparse = &kSparseKernels,
+    .pruned = &kPrunedKernels,
+    .pruned_integer = &kPrunedIntegerKernels,
+    .winograd = &kWinogradKernels,
 };
 
 #if PLAIT_VECTOR_WIDTH == 16

@@ -113,6 +113,8 @@ struct SlidingAxis {
 
 /// The greatest depth of a block.
 inline constexpr int64_t kMaxBlockDepth = 768;
+/// That of a block of very few columns, whose weights are turned on the stack.
+inline constexpr int64_t kMaxThinDepth = 384;
 /// The most runs in one block of a convolution.
 inline constexpr int64_t kMaxRuns = 32;
 /// The greatest depth of a block whose runs can lie partly in the padding.
@@ -149,9 +151,9 @@ struct WindowLine {
   const float* weights;
   int64_t weight_plane_stride;
   Epilogue epilogue;
-  /// Over 1, channels are mixed in groups of this power of two, which is below the vector's width. There is
-  /// then a set of weights for each of as many *rounds*. In round r, input channel c goes to output c ^ r ^
-  /// (r / 2).
+  /// Over 1, channels are mixed in groups of this power of two, which is below the vector's width.
+  /// There is then a set of weights for each of as many *rounds*.
+  /// In round r, input channel c goes to output c ^ r ^ (r / 2).
   int64_t group;
   int64_t weight_round_stride;
 
@@ -238,8 +240,8 @@ struct Kernels {
   void (*multiply)(const ProductBlock& block, const float* a, int64_t a_stride, int64_t depth);
   void (*dots)(const DotProducts& products);
   void (*convolve)(const ProductBlock& block, const Patches& patches);
-  void (*convolve_planar)(
-      const PlanarLine& line);  ///< Null with fewer than 16 lanes, which strips fill well enough.
+  /// Null with fewer than 16 lanes, which strips fill well enough.
+  void (*convolve_planar)(const PlanarLine& line);
   void (*slide)(const WindowLine& line);
 
   // In these, an operand may be the destination.

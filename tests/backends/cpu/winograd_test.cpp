@@ -102,6 +102,17 @@ TEST_CASE("filters of one sign count exactly, and give exact zeros") {
   }
 }
 
+TEST_CASE("one filter that counts is enough, and one that is nearly empty is not") {
+  for (const int64_t kept : {8, 9}) {
+    Node node = ConvOf({1, 16, 16, 32}, {32, 3, 3, 32});
+    Array& weights = *node.inputs[1];
+    for (int64_t i = 0; i < int64_t{9} * 32; ++i) {
+      StoreFloat(weights.type, weights.bytes.data(), i, i < kept ? 1 : 0);
+    }
+    Check(node, kept < 9 ? kWinograd : "conv.direct");
+  }
+}
+
 TEST_CASE("an input that is huge or not finite reaches only the windows that have it") {
   // Without padding, the corners are in one window each.
   for (const int64_t pixel : {0, 9, 45, 90, 99}) {
