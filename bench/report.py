@@ -58,7 +58,7 @@ def speed_table(races: Races) -> str:
 def footprint_table(footprints: dict[str, tuple[Footprint, Footprint, Footprint]]) -> str:
     """For each model: plait from its file, plait from a .plait file, and the best figures of any peer."""
     heading = ["Model", "First result", "Load, with the cache", "Resident, MiB", "Added execution, MiB"]
-    legend = "Each cell has plait's figure, and the best of any peer. OpenVINO may use its cache for the load too.\n\n"
+    legend = "Each cell has plait's figure, and the best of any peer. OpenVINO may load from its cache.\n\n"
     return legend + table(
         heading,
         (

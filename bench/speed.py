@@ -1,9 +1,9 @@
 """Compares plait with ONNX Runtime, OpenVINO and LiteRT: its speed, its time to load and its memory.
 
 Every engine is called from Python with its tensors bound beforehand, and computes floats in f32, but for the
-part that asks for bf16. A load with plait's cache is compared with OpenVINO's own cache too. Each round gives a
-ratio of the fastest peer's time to plait's. The result is the median of those ratios, and the spread is their
-first and third quartile.
+part that asks for bf16. A load with plait's cache is compared with OpenVINO's own cache too. Each round gives
+a ratio of the fastest peer's time to plait's. The result is the median of those ratios, and the spread is
+their first and third quartile.
 """
 
 import argparse

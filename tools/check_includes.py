@@ -13,7 +13,7 @@ ENGINE = (*GRAPH, "src/sparse/", "src/formats/", "src/passes/", "src/plan/")
 MAY_INCLUDE: dict[str, tuple[str, ...]] = {
     "include/": (),
     # These two are one layer. The rest of `os` reports errors, and so needs `core`.
-    "src/core/": ("src/os/float_mode.hpp", "src/os/pages.hpp"),
+    "src/core/": ("src/os/float_mode.hpp", "src/os/host.hpp", "src/os/pages.hpp"),
     "src/os/": ("src/core/",),
     "src/graph/": BASE,
     "src/sparse/": GRAPH,

@@ -183,5 +183,5 @@ def test_winograds_method_can_be_turned_off():
         reached[value] = np.count_nonzero(y.any(axis=-1))
     assert reached["on"] > reached["off"] == 9
     for options in ({"cpu.winograd": "no"}, {"cpu.strassen": "on"}):
-        with pytest.raises(plait.Error, match='cpu has only "cpu.winograd"'):
+        with pytest.raises(plait.Error, match=r'cpu has only "cpu\.winograd"'):
             plait.Runtime(plugin_options=options)

@@ -88,7 +88,12 @@ PLAIT_KERNEL void MultiplyColumns(const ProductBlock& block, const Strip& strip,
 }  // namespace
 
 void MultiplyThinStrip(const ProductBlock& block, const Strip& strip, const ThinWeights& weights) {
-  (block.c.columns == 1 ? MultiplyColumns<1> : MultiplyColumns<kThinColumns>)(block, strip, weights);
+  if constexpr (kThinColumns > 1) {
+    if (block.c.columns > 1) {
+      return MultiplyColumns<kThinColumns>(block, strip, weights);
+    }
+  }
+  MultiplyColumns<1>(block, strip, weights);
 }
 
 PLAIT_KERNEL void Dots(const DotProducts& given) {

@@ -152,7 +152,7 @@ struct Cusparse::Api {
   }
 
   template <class Measure, class... Arguments>
-  size_t BytesFor(Measure measure, Arguments... arguments) const {
+  size_t BytesFor(Measure measure, const Arguments&... arguments) const {
     size_t bytes = 0;
     Check(measure(Raw(arguments)..., &bytes), "size a workspace");
     return bytes;
@@ -233,7 +233,7 @@ size_t Cusparse::WorkspaceFor(const SparseProduct& product) const {
   // Never none, so that it has an address.
   size_t most = kAlignment;
   api_->ForEachCall(planning_.plain.get(), WithPlaceholders(product),
-                    [&](auto measure, auto /*run*/, auto... arguments) {
+                    [&](auto measure, auto /*run*/, const auto&... arguments) {
                       most = std::max(most, api_->BytesFor(measure, arguments...));
                     });
   return RoundUp(most, kAlignment);
@@ -249,7 +249,7 @@ DescribedProduct Cusparse::Describe(const SparseProduct& product, Session& sessi
   const Api* api = api_.get();
   cusparseHandle_t handle = api->Open(session);
   std::vector<std::function<cusparseStatus_t()>> calls;
-  api->ForEachCall(handle, product, [&](auto measure, auto run, auto... arguments) {
+  api->ForEachCall(handle, product, [&](auto measure, auto run, const auto&... arguments) {
     CheckWorkspace("cuSPARSE", api->BytesFor(measure, arguments...), product.workspace);
     calls.emplace_back([=, workspace = product.workspace.data] { return run(Raw(arguments)..., workspace); });
   });
