@@ -63,6 +63,7 @@ class Conv final : public ConvWorkload {
         may_read_planes_ && HasPlanes(x) && (!x.IsDense() || window[2].output >= kLeastPlanarPixels)) {
       data.kernel = planar_;
       state.reads_planes = true;
+      state.patches.line = SlidingAxisOf(window[2]);
     }
     data.SetState(state);
     return data;
@@ -72,7 +73,7 @@ class Conv final : public ConvWorkload {
            const RunContext& context) const override {
     const State& state = data.State<State>();
     if (state.reads_planes) {
-      return ConvolvePlanes(Table(), tensors, WindowOf(tensors), Packed(),
+      return ConvolvePlanes(Table(), tensors, state.patches.height, state.patches.line, Packed(),
                             EpilogueOf(tensors, ActivationFunction()), context);
     }
     const Gemm& gemm = state.gemm;
@@ -113,7 +114,7 @@ class Conv final : public ConvWorkload {
     int64_t products;
     ResidualStrides residual;
     bool is_pointwise;
-    bool reads_planes = false;
+    bool reads_planes = false;  ///< Then a line of `patches` is the width alone.
     std::optional<Winograd> winograd;
   };
 

@@ -32,18 +32,17 @@ bool HasPlanes(const PlannedTensor& picture) {
   return picture.strides[kWidth] == 1 || picture.shape[kWidth] == 1;
 }
 
-void ConvolvePlanes(const Kernels& kernels, const WorkingMemDescriptor& tensors, const Window& window,
-                    const float* packed, const Epilogue& epilogue, const RunContext& context) {
+void ConvolvePlanes(const Kernels& kernels, const WorkingMemDescriptor& tensors, const SlidingAxis& height,
+                    const SlidingAxis& width, const float* packed, const Epilogue& epilogue,
+                    const RunContext& context) {
   const PlannedTensor& x = tensors.Input(0);
   const PlannedTensor& y = tensors.Output();
-  const WindowAxis& height = window[1];
-  const WindowAxis& width = window[2];
   const int64_t channels = x.shape[kChannels];
   const int64_t columns = y.shape[kChannels];
   const int64_t weight_line = width.kernel * channels * RoundUp(columns, kernels.vector_width);
   const int64_t cost = width.output * columns * (1 + height.kernel * width.kernel * channels / 8);
   ForEachItem(context, y.shape[kImage] * height.output, cost, [&](int64_t index, size_t /*worker*/) {
-    const Taps lines = TapsWithin(SlidingAxisOf(height), index % height.output, 0, height.input);
+    const Taps lines = TapsWithin(height, index % height.output, 0, height.input);
     kernels.convolve_planar(
         {.input = x.As<const float>() + index / height.output * x.strides[kImage] +
                   lines.position * x.strides[kHeight],
@@ -52,7 +51,7 @@ void ConvolvePlanes(const Kernels& kernels, const WorkingMemDescriptor& tensors,
          .next = height.stride * x.strides[kHeight],
          .channels = channels,
          .channel_stride = x.strides[kChannels],
-         .width = SlidingAxisOf(width),
+         .width = width,
          .weights = packed + lines.first * weight_line,
          .epilogue = epilogue,
          .y = {y.As<float>() + index * width.output * columns, width.output, columns, columns}});

@@ -15,7 +15,8 @@ bool SuitsPlanes(const Offer& offer);
 bool HasPlanes(const PlannedTensor& picture);
 
 /// `packed` is the weights in panels.
-void ConvolvePlanes(const Kernels& kernels, const WorkingMemDescriptor& tensors, const Window& window,
-                    const float* packed, const Epilogue& epilogue, const RunContext& context);
+void ConvolvePlanes(const Kernels& kernels, const WorkingMemDescriptor& tensors, const SlidingAxis& height,
+                    const SlidingAxis& width, const float* packed, const Epilogue& epilogue,
+                    const RunContext& context);
 
 }  // namespace plait::cpu
