@@ -52,10 +52,9 @@ library_sources += files(
 
 cpu_vbmi_kernel_sources = files('kernels/pruned_integer.cpp')
 cpu_integer_kernel_sources = cpu_vbmi_kernel_sources + files(
-  'kernels/integer.cpp',
+  'kernels/integer_depthwise.cpp',
   'kernels/integer_pack.cpp',
   'kernels/integer_product.cpp',
-  'kernels/integer_window.cpp',
 )
 cpu_kernel_sources = cpu_integer_kernel_sources + files(
   'kernels/attention.cpp',
@@ -64,6 +63,8 @@ cpu_kernel_sources = cpu_integer_kernel_sources + files(
   'kernels/elementwise.cpp',
   'kernels/fourier.cpp',
   'kernels/half.cpp',
+  'kernels/integer_elementwise.cpp',
+  'kernels/integer_pool.cpp',
   'kernels/planar.cpp',
   'kernels/product.cpp',
   'kernels/pruned.cpp',

@@ -30,6 +30,5 @@ library_sources += files(
   'ops/weight_only.cpp',
   'ops/window.cpp',
   'symbols.cpp',
-  'verify.cpp',
 )
-cold_sources += files('graph_builder.cpp', 'inline.cpp', 'model.cpp', 'ports.cpp', 'print.cpp')
+cold_sources += files('graph_builder.cpp', 'inline.cpp', 'model.cpp', 'ports.cpp', 'print.cpp', 'verify.cpp')

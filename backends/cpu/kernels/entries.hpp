@@ -29,7 +29,6 @@ void Narrow(HalfType type, const float* x, uint16_t* y, int64_t count);
 void Fourier(const FourierPass& pass);
 void Attend(const AttentionTile& tile);
 
-extern const IntegerKernels kIntegerKernels;
 extern const PrunedKernels kPrunedKernels;
 extern const PrunedKernels kPrunedIntegerKernels;
 extern const SparseKernels kSparseKernels;

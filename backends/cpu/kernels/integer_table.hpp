@@ -168,20 +168,11 @@ struct IntegerKernels {
 };
 
 // With an instruction for products of bytes, a table gets other integer kernels.
-namespace neondot {
-extern const IntegerKernels kIntegerKernels;
-}
 namespace portable {
 extern const Kernels kVnniKernels;
 }
-namespace avxvnni {
-extern const IntegerKernels kIntegerKernels;
-}
 namespace avx2 {
 extern const Kernels kVnniKernels;
-}
-namespace avx512vnni {
-extern const IntegerKernels kIntegerKernels;
 }
 namespace avx512 {
 extern const Kernels kVnniKernels;

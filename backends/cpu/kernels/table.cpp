@@ -1,7 +1,7 @@
 #include "backends/cpu/kernels/table.hpp"
 
 #include "backends/cpu/kernels/entries.hpp"
-#include "backends/cpu/kernels/integer_table.hpp"
+#include "backends/cpu/kernels/integer_entries.hpp"
 #include "backends/cpu/kernels/pruned_table.hpp"
 #include "backends/cpu/kernels/vector.hpp"
 
@@ -16,6 +16,32 @@ namespace {
 constexpr auto kConvolvePlanar = ConvolvePlanar;
 #else
 constexpr auto kConvolvePlanar = nullptr;
+#endif
+
+constexpr IntegerKernels kIntegerKernels{
+    .quantize = Quantize,
+    .dequantize = Dequantize,
+    .pair = Pair,
+    .look_up = LookUp,
+    .pack = PackIntegers,
+    .row_bytes = RowBytes,
+    .multiply = MultiplyIntegers,
+    .depthwise = Depthwise,
+    .max_pool = MaxPool,
+    .average_pool = AveragePool,
+    .mean = Mean,
+    .blend = Blend,
+};
+
+#if defined(PLAIT_VNNI_NAMESPACE)
+constexpr IntegerKernels kVnniIntegerKernels = [] {
+  IntegerKernels kernels = kIntegerKernels;
+  kernels.pack = PLAIT_VNNI_NAMESPACE::PackIntegers;
+  kernels.row_bytes = PLAIT_VNNI_NAMESPACE::RowBytes;
+  kernels.multiply = PLAIT_VNNI_NAMESPACE::MultiplyIntegers;
+  kernels.depthwise = PLAIT_VNNI_NAMESPACE::Depthwise;
+  return kernels;
+}();
 #endif
 
 constexpr Kernels kFloatKernels{
@@ -87,7 +113,7 @@ extern constexpr Kernels kKernels = kFloatKernels;
 extern constexpr Kernels kVnniKernels = [] {
   Kernels kernels = kKernels;
   kernels.isa = PLAIT_NAME_OF(PLAIT_VNNI_NAMESPACE);
-  kernels.integer = &PLAIT_VNNI_NAMESPACE::kIntegerKernels;
+  kernels.integer = &kVnniIntegerKernels;
   kernels.pruned_integer = &PLAIT_VNNI_NAMESPACE::kPrunedIntegerKernels;
   return kernels;
 }();

@@ -1,5 +1,6 @@
 /// What a handle tells of its plans.
 #include <algorithm>
+#include <map>
 
 #include "core/fail.hpp"
 #include "runtime/allocations/donors.hpp"
@@ -117,10 +118,10 @@ std::pair<BackendId, ExecutionData>& WorkingMemHandle::GetExecutionDataAt(size_t
 std::vector<PlannedCopy> WorkingMemHandle::GetCopies() {
   return Exclusively([&] {
     const std::vector<Space>& spaces = network_->program.spaces;
-    std::vector<PlannedCopy> copies;
+    std::multimap<size_t, PlannedCopy> by_workload;
     const auto add = [&](size_t workload, const BackendId& from, const BackendId& to,
                          const PlannedTensor& tensor) {
-      copies.push_back({workload, from, to, ByteSize(tensor.type, tensor.shape)});
+      by_workload.emplace(workload, PlannedCopy{workload, from, to, ByteSize(tensor.type, tensor.shape)});
     };
     for (const CachedSegment* cached : LatestPlan()) {
       for (const Call& call : cached->segment->calls) {
@@ -134,7 +135,10 @@ std::vector<PlannedCopy> WorkingMemHandle::GetCopies() {
         }
       }
     }
-    std::ranges::stable_sort(copies, {}, &PlannedCopy::workload);
+    std::vector<PlannedCopy> copies;
+    for (auto& [workload, copy] : by_workload) {
+      copies.push_back(std::move(copy));
+    }
     return copies;
   });
 }

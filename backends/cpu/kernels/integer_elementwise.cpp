@@ -1,5 +1,4 @@
-/// Elementwise work on quantised tensors, and the table of integer kernels.
-#include "backends/cpu/kernels/entries.hpp"
+/// Elementwise work on quantised tensors.
 #include "backends/cpu/kernels/integer_entries.hpp"
 #include "backends/cpu/kernels/integer_vector.hpp"
 
@@ -65,29 +64,11 @@ void QuantizeTo(const Conversion& job) {
   });
 }
 
-void Quantize(const Conversion& job) {
-  if (job.type == IntegerType::kUInt16) {
-    return QuantizeTo<uint16_t>(job);
-  }
-  WithType(job.type, [&]<class T>(T) { QuantizeTo<T>(job); });
-}
-
 template <class T>
 void DequantizeFrom(const Conversion& job) {
   Convert<T, T, float>(job, [](float* to, Vector x, Vector scale, Vector zero_point, auto lanes) {
     lanes.Write(to, (x - zero_point) * scale);
   });
-}
-
-void Dequantize(const Conversion& job) {
-  switch (job.type) {
-    case IntegerType::kUInt16:
-      return DequantizeFrom<uint16_t>(job);
-    case IntegerType::kInt32:
-      return DequantizeFrom<int32_t>(job);
-    default:
-      WithType(job.type, [&]<class T>(T) { DequantizeFrom<T>(job); });
-  }
 }
 
 template <class T>
@@ -128,6 +109,26 @@ int64_t CombineShortRows(IntegerPair job) {
   return job.rows * kWidth;
 }
 
+}  // namespace
+
+void Quantize(const Conversion& job) {
+  if (job.type == IntegerType::kUInt16) {
+    return QuantizeTo<uint16_t>(job);
+  }
+  WithType(job.type, [&]<class T>(T) { QuantizeTo<T>(job); });
+}
+
+void Dequantize(const Conversion& job) {
+  switch (job.type) {
+    case IntegerType::kUInt16:
+      return DequantizeFrom<uint16_t>(job);
+    case IntegerType::kInt32:
+      return DequantizeFrom<int32_t>(job);
+    default:
+      WithType(job.type, [&]<class T>(T) { DequantizeFrom<T>(job); });
+  }
+}
+
 void Pair(const IntegerPair& job) {
   WithType(job.rounding.type, [&]<class T>(T) { CombinePairs<T>(job, CombineShortRows<T>(job)); });
 }
@@ -161,22 +162,5 @@ void LookUp(const uint8_t* x, const uint8_t* table, int64_t count, uint8_t* y) {
     y[i] = table[x[i]];
   }
 }
-
-}  // namespace
-
-extern constexpr IntegerKernels kIntegerKernels{
-    .quantize = Quantize,
-    .dequantize = Dequantize,
-    .pair = Pair,
-    .look_up = LookUp,
-    .pack = PackIntegers,
-    .row_bytes = RowBytes,
-    .multiply = MultiplyIntegers,
-    .depthwise = Depthwise,
-    .max_pool = MaxPool,
-    .average_pool = AveragePool,
-    .mean = Mean,
-    .blend = Blend,
-};
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE
