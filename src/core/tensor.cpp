@@ -10,6 +10,7 @@
 #include "core/bytes.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
+#include "os/pages.hpp"
 
 namespace plait {
 namespace {
@@ -86,7 +87,8 @@ namespace {
 std::shared_ptr<std::byte> AllocateResult(size_t size) {
   constexpr size_t kLargest = size_t{4} << 20;
   if (size > kLargest) {
-    return AllocateBytes(size);
+    // The faults of a rest in small pages can take five times as long as all the huge ones.
+    return AllocateBytes(RoundUp(size, os::kHugePage));
   }
   size_t room = size + kMemoryAlignment;
   const std::shared_ptr<void> block(std::calloc(room, 1), std::free);

@@ -15,8 +15,6 @@
 namespace plait::os {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
-
 uintptr_t PageSize() {
   return static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
 }

@@ -5,6 +5,8 @@
 
 namespace plait::os {
 
+inline constexpr size_t kHugePage = size_t{2} << 20;
+
 /// Zeroed pages straight from the operating system; null if it refuses.
 void* MapPages(size_t bytes) noexcept;
 void UnmapPages(void* address, size_t bytes) noexcept;
