@@ -34,6 +34,10 @@ SPEEDUP_TARGETS = {0.9: 3.0, 0.8: 1.7}
 SLOWDOWN_TARGET = 1.05
 SIZE_TARGET = 0.25
 ERROR_LIMIT = 2e-4
+# Weights that fit the L2 cache take up to a fifth longer in one load than in another, by the pages that they
+# get. So the rounds go through several loads.
+SMALL_BYTES = 2 << 20
+SMALL_LOADS = 7
 ZEROS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 HEADING = f"{'':34}{'plait µs':>12}{'other µs':>12}{'ratio':>8}  {'spread':9}{'target':>8}"
 
@@ -124,15 +128,25 @@ def peers(folder: Path, rounds: int) -> Iterator[bool]:
         yield compare(face.stem, Loaded(face).timer(inputs, outputs), theirs, 1.0, rounds)
 
 
+def in_turn(timers: list[Timer]) -> Timer:
+    turns = itertools.cycle(timers)
+    return lambda runs: next(turns)(runs)
+
+
 def beside_dense(name: str, path: Path, calls: dict[str, Tensors], rounds: int) -> Iterator[bool]:
-    chosen, dense = Loaded(path), Loaded(path, "never")
-    if chosen.pruned_layers == 0:
+    chosen, dense = [Loaded(path)], [Loaded(path, "never")]
+    if chosen[0].pruned_layers == 0:
         print(f"{name:34}  dense is chosen")
         return
+    while len(chosen) < SMALL_LOADS and dense[0].network.weight_bytes < SMALL_BYTES:
+        chosen.append(Loaded(path))
+        dense.append(Loaded(path, "never"))
     for size, inputs in calls.items():
-        expected = dense.handle.run(inputs)
-        timers = chosen.timer(inputs, expected), dense.timer(inputs, expected)
-        yield compare(f"{name} {size} ({chosen.pruned_layers})", *timers, SLOWDOWN_TARGET, rounds)
+        expected = dense[0].handle.run(inputs)
+        timers = (in_turn([each.timer(inputs, expected) for each in side]) for side in (chosen, dense))
+        yield compare(
+            f"{name} {size} ({chosen[0].pruned_layers})", next(timers), next(timers), SLOWDOWN_TARGET, rounds
+        )
 
 
 def densities(folder: Path, rounds: int) -> Iterator[bool]:

@@ -269,7 +269,7 @@ void MultiplyFew(const PrunedTile& tile, const PrunedStrip& strip) {
 }  // namespace
 
 extern constexpr PrunedKernels kPrunedKernels{
-    .is_wide = FloatLayout::kGroups > 1,
+    .groups = FloatLayout::kGroups,
     .tile_rows = kPanelWidth,
     .most_block_depth = MostBlockDepth(kDepthBytes),
     .depth_bytes = kDepthBytes,

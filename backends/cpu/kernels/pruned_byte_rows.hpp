@@ -84,6 +84,67 @@ inline constexpr int64_t kFewByteRows = 24;
 inline constexpr int64_t kFewByteRows = 12;
 #endif
 
+#elif PLAIT_AVX2
+
+/// The 32 terms of a step, four for each column. A shuffle looks a depth's low bits up in 16 bytes of the
+/// block, and its other bits choose among those results.
+class ByteStep {
+ public:
+  using Layout = PrunedMediumBytes;
+  using Packed = uint8_t;
+  using Sum = uint32_t;
+  /// The block is too large for the registers.
+  using Block = const uint8_t*;
+
+  PLAIT_INLINE ByteStep(const uint8_t* depths, BitVector weights)
+      : depths_(LoadAs<__m256i>(depths)), weights_(weights) {}
+
+  PLAIT_INLINE BitVector AddTo(BitVector sums, const uint8_t* row) const {
+    // Or GCC copies the block to the stack for each bundle.
+    asm volatile("" : "+r"(row));
+    const auto x = reinterpret_cast<BitVector>(LookUp<kHalf>(row));
+    if constexpr (sizeof(Factor) == 1) {
+      return AddProducts(sums, x, weights_);
+    } else {
+      constexpr uint32_t kLowBytes = 0x00ff00ff;
+      sums = AddPairProducts(sums, x & kLowBytes,
+                             reinterpret_cast<BitVector>(reinterpret_cast<Shorts>(weights_ << 8) >> 8));
+      return AddPairProducts(sums, x >> 8 & kLowBytes,
+                             reinterpret_cast<BitVector>(reinterpret_cast<Shorts>(weights_) >> 8));
+    }
+  }
+
+ private:
+  static constexpr int kPiece = 16;
+  /// A shuffle gives zero for an index from here on.
+  static constexpr int kHalf = 128;
+
+  /// Among `kDepths` of each half of the block.
+  template <int kDepths>
+  PLAIT_INLINE __m256i LookUp(const uint8_t* row) const {
+    if constexpr (kDepths == kPiece) {
+      const auto piece = [](const uint8_t* from) {
+        return _mm256_broadcastsi128_si256(LoadAs<__m128i>(from));
+      };
+      return _mm256_shuffle_epi8(piece(row), depths_) |
+             _mm256_shuffle_epi8(piece(row + kHalf), depths_ ^ _mm256_set1_epi8(INT8_MIN));
+    } else {
+      const __m256i is_upper = _mm256_slli_epi16(depths_, __builtin_ctz(kHalf / (kDepths / 2)));
+      return _mm256_blendv_epi8(LookUp<kDepths / 2>(row), LookUp<kDepths / 2>(row + kDepths / 2), is_upper);
+    }
+  }
+
+  __m256i depths_;
+  BitVector weights_;
+};
+
+template <int Rows>
+using ByteRows = HeldRows<ByteStep, Rows>;
+
+inline constexpr int kBytePassRows = 1;
+/// Beyond these a tile is faster, on a Zen 5 at 90% zeros.
+inline constexpr int64_t kFewByteRows = 3;
+
 #else
 
 inline constexpr int kBytePassRows = 1;
@@ -122,15 +183,10 @@ class ByteRows {
   using StepSums = VectorOf<uint32_t, 4>;
 
   PLAIT_INLINE static StepSums Multiply(Eight x, const int8_t* weights) {
-#if defined(__AVX2__)
-    const __m128i wide = _mm_cvtepi8_epi16(_mm_cvtsi64_si128(LoadAs<int64_t>(weights)));
-    return reinterpret_cast<StepSums>(_mm_madd_epi16(reinterpret_cast<__m128i>(x), wide));
-#else
     // A product of bytes fits 16 bits.
     const auto products = reinterpret_cast<VectorOf<int32_t, 4> >(
         x * __builtin_convertvector(LoadAs<VectorOf<int8_t, 8> >(weights), Eight));
     return reinterpret_cast<StepSums>((products >> 16) + (products << 16 >> 16));
-#endif
   }
 
   const Packed* block_;

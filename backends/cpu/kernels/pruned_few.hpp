@@ -92,7 +92,7 @@ PLAIT_INLINE BitVector ReadFirst(const void* from, int64_t bytes) {
 }
 
 /// One block of `Rows` rows for SumRows(), where a bundle has a column for each lane. The block is held in
-/// registers, and a `Step` looks all its depths up at once.
+/// registers if it fits, and a `Step` looks all its depths up at once.
 template <class Step, int Rows>
 class HeldRows {
  public:
@@ -104,10 +104,7 @@ class HeldRows {
   PLAIT_INLINE HeldRows(const Packed* block, int64_t row_stride) {
     PLAIT_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      PLAIT_UNROLL
-      for (int part = 0; part < Step::kBlockVectors; ++part) {
-        rows_[row][part] = LoadAs<BitVector>(block + row * row_stride + part * kLanesOf<Packed>);
-      }
+      Hold(block + row * row_stride, rows_[row]);
     }
   }
 
@@ -131,6 +128,16 @@ class HeldRows {
  private:
   using Sums = VectorOf<typename Step::Sum>;
 
+  PLAIT_INLINE static void Hold(const Packed* row, const Packed*& block) { block = row; }
+
+  template <int kVectors>
+  PLAIT_INLINE static void Hold(const Packed* row, BitVector (&block)[kVectors]) {
+    PLAIT_UNROLL
+    for (int part = 0; part < kVectors; ++part) {
+      block[part] = LoadAs<BitVector>(row + part * kLanesOf<Packed>);
+    }
+  }
+
   PLAIT_INLINE static void AddToColumns(const Sums (&partial)[kPlaces], Bundle<Layout> bundle, void* sums) {
     using Column = VectorOf<typename Step::Sum, kPlaces>;
     BitVector zipped[kPlaces];
@@ -151,7 +158,7 @@ class HeldRows {
     }
   }
 
-  BitVector rows_[Rows][Step::kBlockVectors];
+  typename Step::Block rows_[Rows];
 };
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -180,7 +180,7 @@ constexpr int64_t kDepthBytes = kFactorVectors * kVectorBytes;
 }  // namespace
 
 extern constexpr PrunedKernels kPrunedIntegerKernels{
-    .is_wide = ByteLayout::kGroups > 1,
+    .groups = ByteLayout::kGroups,
     .tile_rows = kSumVectors * kWidth,
     .most_block_depth = MostBlockDepth(kDepthBytes),
     .depth_bytes = kDepthBytes,

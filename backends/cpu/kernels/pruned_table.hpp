@@ -51,6 +51,8 @@ using PrunedBytes = PrunedLayout<int8_t, 2, 4>;
 using PrunedWideFloats = PrunedLayout<float, 4, 1, 4>;
 /// Padded, these would take over a quarter of their dense size at 90% zeros.
 using PrunedWideBytes = PrunedLayout<int8_t, 2, 4, 8, true>;
+/// The same for 8 lanes.
+using PrunedMediumBytes = PrunedLayout<int8_t, 2, 4, 4, true>;
 
 /// Up to PrunedKernels::tile_rows rows of x.
 struct PrunedTile {
@@ -80,7 +82,7 @@ struct PrunedStrip {
 };
 
 struct PrunedKernels {
-  bool is_wide;  ///< Which of the layouts.
+  int groups;  ///< Of a bundle, which tells the layout.
   int64_t tile_rows;
   int64_t most_block_depth;
   int64_t depth_bytes;
