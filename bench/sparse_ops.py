@@ -10,6 +10,7 @@ Without words, 1e7 entries run in f64 alone. The words `1e7 f32` run the rest.
 import argparse
 import functools
 import itertools
+import math
 import os
 import statistics
 import sys
@@ -24,7 +25,7 @@ from scipy import sparse
 from sparse_ops_engines import Call, Eigen, Plait
 
 TARGET = 1.0
-PATTERNS = ("banded", "power-law", "random")
+PATTERNS = ("banded", "stencil", "power-law", "random")
 TYPES: dict[str, Any] = {"f32": np.float32, "f64": np.float64}
 PER_ROW = 16
 BLOCK = 4
@@ -33,8 +34,9 @@ SPGEMM_PER_ROW = {5: 16, 6: 8, 7: 3}
 
 MOST_ROUNDS = 21
 ROUND_SECONDS = 0.002
-ENOUGH_SECONDS = 0.15
-MOST_SECONDS = 1.5
+SHORT_SECONDS = 0.01
+ENOUGH_SECONDS = 0.6
+MOST_SECONDS = 3
 # Products that take this long together are timed as they are checked.
 ONCE_SECONDS = 8
 
@@ -47,6 +49,11 @@ def pattern_of(name: str, entries: int, per_row: int) -> Any:
     if name == "banded":
         rows = np.repeat(np.arange(size), per_row)
         columns = (rows + np.tile(np.arange(per_row) - per_row // 2, size)).clip(0, size - 1)
+    elif name == "stencil":
+        # The five points of a Laplacian on a square grid, whatever `per_row` is.
+        line = sparse.diags_array([1.0] * 3, offsets=(-1, 0, 1), shape=(math.isqrt(entries // 5),) * 2)
+        grid = sparse.kronsum(line, line, format="coo")
+        size, rows, columns = grid.shape[0], grid.row, grid.col
     elif name == "power-law":
         # The share of rows, or of columns, with d entries falls as d ** -2.5.
         rows, columns = (rng.permutation(size)[(size * rng.random(entries) ** 3).astype(int)] for _ in "rc")
@@ -114,9 +121,9 @@ def in_plaits_form(product: Any) -> list[np.ndarray]:
 
 
 def seconds_of(call: Call, clock: Callable[[], float]) -> float:
-    """The median of enough runs to fill a round."""
+    """The median of enough runs to fill a round. The first finds the heap as another engine left it."""
     times: list[float] = []
-    while sum(times) < ROUND_SECONDS:
+    while sum(times) < ROUND_SECONDS or (len(times) < 3 and sum(times) < SHORT_SECONDS):
         start = clock()
         call()
         times.append(clock() - start)

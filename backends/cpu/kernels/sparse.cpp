@@ -1,7 +1,7 @@
 /// The kernels on indices, SDDMM, and the table of all sparse kernels.
 #include "backends/cpu/kernels/entries.hpp"
+#include "backends/cpu/kernels/sparse_diagonals.hpp"
 #include "backends/cpu/kernels/sparse_entries.hpp"
-#include "backends/cpu/kernels/sparse_vector.hpp"
 
 namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 namespace {
@@ -21,6 +21,12 @@ IndexBounds Bounds(Indices indices, IndexRange positions) {
 int64_t CountFalls(Indices indices, IndexRange positions, bool or_equal) {
   return WithIndices(indices, [&](const auto* data) {
     return CountFallsOf(data + positions.begin, positions.end - positions.begin, or_equal);
+  });
+}
+
+int64_t CountShiftedOf(Indices offsets, Indices inner, int64_t entries, IndexRange lines) {
+  return WithIndices(offsets, [&]<class Index>(const Index* data) {
+    return CountShiftedLines(data, static_cast<const Index*>(inner.data), entries, lines);
   });
 }
 
@@ -160,7 +166,7 @@ template <class T>
 constexpr TypedSparseKernels kTyped{
     .multiply_rows = MultiplyRows<T>,
     .multiply_blocks = MultiplyBlocks<T>,
-    .add_columns = AddColumns<T>,
+    .multiply_columns = MultiplyColumns<T>,
     .scatter = Scatter<T>,
     .sample = Sample<T>,
     .multiply_planes = MultiplyPlanes<T>,
@@ -173,6 +179,7 @@ constexpr TypedSparseKernels kTyped{
 extern constexpr SparseKernels kSparseKernels{
     .bounds = Bounds,
     .count_falls = CountFalls,
+    .count_shifted = CountShiftedOf,
     .expand = Expand,
     .sort = Sort,
     .f32 = kTyped<float>,

@@ -60,7 +60,7 @@ struct DotSums {
 
   PLAIT_INLINE void Add(const SparseProduct& product, const Strip<kRows>& strip, const T* block, const T* x,
                         int64_t /*next*/) {
-    constexpr int64_t kBytesAhead = 1024;
+    constexpr int64_t kBytesAhead = 4096;
     Prefetch<kRows * sizeof(V)>(block + strip.starts[0], kBytesAhead / sizeof(T));
     int64_t k = 0;
     do {

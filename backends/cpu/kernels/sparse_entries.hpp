@@ -12,9 +12,9 @@ bool MultiplyRowsByVector(const SparseProduct& product, IndexRange rows);
 template <class T>
 bool MultiplyBlocks(const SparseProduct& product, IndexRange rows);
 template <class T>
-bool AddColumns(const SparseProduct& product);
+bool MultiplyColumns(const SparseProduct& product);
 template <class T>
-void Scatter(const ScatteredEntries& list);
+bool Scatter(const ScatteredEntries& list);
 template <class T>
 void MultiplyPlanes(const SparseProduct& product, IndexRange rows, const void* planes);
 template <class T>

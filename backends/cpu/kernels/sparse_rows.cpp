@@ -1,6 +1,6 @@
 /// Products of CSR with a dense matrix.
+#include "backends/cpu/kernels/sparse_diagonals.hpp"
 #include "backends/cpu/kernels/sparse_entries.hpp"
-#include "backends/cpu/kernels/sparse_vector.hpp"
 
 namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 namespace {
@@ -15,6 +15,10 @@ PLAIT_KERNEL bool RowsInTile(const SparseProduct product, IndexRange rows, const
   if (entry < 0) {
     return false;
   }
+  // Diagonals meet b in its own order, which the processor follows by itself.
+  const bool fetches =
+      CountShiftedLines(offsets, inner, product.entries,
+                        {rows.begin, Least(rows.begin + kLeastShifted, rows.end)}) < kLeastShifted;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t end = offsets[row + 1];
     if (!IsSpan(entry, end, product.entries)) {
@@ -26,7 +30,9 @@ PLAIT_KERNEL bool RowsInTile(const SparseProduct product, IndexRange rows, const
       if (!IsBelow(inner[entry], product.columns)) {
         return false;
       }
-      Prefetch<Tile::kBytes>(b, ahead[entry], product.width);
+      if (fetches) {
+        Prefetch<Tile::kBytes>(b, ahead[entry], product.width);
+      }
       typename Tile::V met[Tile::kVectors];
       tile.Load(b + inner[entry] * product.width, met);
       Tile::Add(sums, values[entry], met);

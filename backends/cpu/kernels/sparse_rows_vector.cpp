@@ -1,6 +1,7 @@
-/// Products of CSR with a vector. How a row is summed never depends on the task that has it.
+/// Products of CSR with a vector. How a row is summed may depend on where its task begins, which does not
+/// depend on the number of threads.
+#include "backends/cpu/kernels/sparse_diagonals.hpp"
 #include "backends/cpu/kernels/sparse_entries.hpp"
-#include "backends/cpu/kernels/sparse_steps.hpp"
 
 namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 namespace {
@@ -46,8 +47,9 @@ PLAIT_KERNEL void RowsInSteps(const SparseProduct& product, IndexRange rows) {
 }
 
 /// The same an entry at a time: for short rows, and for the last ones.
-template <class T, class Index>
-PLAIT_KERNEL bool RowsByEntry(const SparseProduct product, IndexRange rows) {
+template <class T, class Index, bool kIsFar = false>
+PLAIT_KERNEL bool RowsByEntry(const SparseProduct& given, IndexRange rows) {
+  const SparseProduct product = given;
   const auto* offsets = static_cast<const Index*>(product.outer.data);
   const auto* inner = static_cast<const Index*>(product.inner.data);
   for (int64_t row = rows.begin, entry = offsets[row]; row < rows.end; ++row) {
@@ -57,6 +59,9 @@ PLAIT_KERNEL bool RowsByEntry(const SparseProduct product, IndexRange rows) {
     }
     T sum = 0;
     for (; entry < end; ++entry) {
+      if constexpr (kIsFar) {
+        Prefetch(static_cast<const T*>(product.b), inner[Least(entry + kElementsAhead, product.entries - 1)]);
+      }
       if (!IsBelow(inner[entry], product.columns)) [[unlikely]] {
         return false;
       }
@@ -140,43 +145,89 @@ PLAIT_KERNEL bool TryRowsAsRuns(const SparseProduct& product, IndexRange rows) {
 }
 
 template <class T, class Index>
-bool RowsInBatches(const SparseProduct& product, IndexRange rows) {
-  for (int64_t row = rows.begin; row < rows.end; row += kCheckedLines) {
-    const IndexRange batch{row, Least(row + kCheckedLines, rows.end)};
-    if (TryRowsAsRuns<T, Index>(product, batch)) {
-      continue;
+PLAIT_KERNEL bool RowsOnDiagonals(const SparseProduct& product, IndexRange rows) {
+  const Index* offsets = static_cast<const Index*>(product.outer.data) + rows.begin;
+  const ShiftedRows<T, Index> shifted{static_cast<const T*>(product.values) + offsets[0],
+                                      static_cast<const Index*>(product.inner.data) + offsets[0],
+                                      offsets[1] - offsets[0], rows.end - rows.begin};
+  if (!shifted.AreWithin(product.columns)) {
+    return false;
+  }
+  shifted.template Multiply</*kAdds=*/false>(static_cast<const T*>(product.b),
+                                             static_cast<T*>(product.y) + rows.begin);
+  return true;
+}
+
+/// For short rows of about one length. A check of each index would keep fewer loads in flight.
+template <class T, class Index>
+PLAIT_KERNEL bool EvenShortRows(const SparseProduct& product, IndexRange rows) {
+  if (!AreValid<Index>(product, rows)) {
+    return false;
+  }
+  const auto* offsets = static_cast<const Index*>(product.outer.data);
+  const auto* values = static_cast<const T*>(product.values);
+  const auto* inner = static_cast<const Index*>(product.inner.data);
+  const auto* x = static_cast<const T*>(product.b);
+  T* y = static_cast<T*>(product.y);
+  for (int64_t row = rows.begin, entry = offsets[row]; row < rows.end; ++row) {
+    const int64_t end = offsets[row + 1];
+    T sum = 0;
+    for (; entry + kStep <= end; entry += kStep) {
+      PLAIT_UNROLL
+      for (int part = 0; part < kStep; ++part) {
+        sum += values[entry + part] * x[inner[entry + part]];
+      }
+      asm("" : "+r"(entry));
     }
-    if (!AreValid<Index>(product, batch)) {
-      return false;
+    PLAIT_UNROLL
+    for (int part = 0; part < kStep - 1; ++part) {
+      if (entry + part >= end) {
+        break;
+      }
+      sum += values[entry + part] * x[inner[entry + part]];
     }
-    RowsInSteps<T, Index>(product, batch);
+    y[row] = sum;
+    entry = end;
   }
   return true;
 }
 
-constexpr int64_t kWindow = 512;
-/// A row up to this long is summed without a branch.
-template <class T>
-constexpr int kSummed = kWidth > 8 && sizeof(T) == sizeof(float) ? 32 : 24;
-
-/// It reads kSummed beyond them.
-template <class T>
-PLAIT_INLINE T SumOfProducts(const T* products, int count) {
-  using V = Lanes<T>;
-  using Mask = decltype(V{} < V{});
-  Mask lanes{};
-  PLAIT_UNROLL
-  for (int lane = 0; lane < kLanesOf<T>; ++lane) {
-    lanes[lane] = lane;
+template <class T, class Index>
+bool RowsInBatch(const SparseProduct& product, IndexRange rows) {
+  if (TryRowsAsRuns<T, Index>(product, rows)) {
+    return true;
   }
-  V sum{};
-  for (; count > 0; count -= kSummed<T>, products += kSummed<T>) {
-    PLAIT_UNROLL
-    for (int first = 0; first < kSummed<T>; first += kLanesOf<T>) {
-      sum = lanes + first < count ? sum + Read<V>(products + first) : sum;
+  if (!AreValid<Index>(product, rows)) {
+    return false;
+  }
+  RowsInSteps<T, Index>(product, rows);
+  return true;
+}
+
+template <class T, class Index>
+BatchProduct ForShortRows(const SparseProduct& product) {
+  // A last step saves a branch where the lengths differ.
+  if (product.entries / (2 * kStep) >= product.rows || !HasEvenLines<Index>(product, product.rows)) {
+    return RowsInBatch<T, Index>;
+  }
+  constexpr int64_t kFarElements = kFarVectorBytes / sizeof(T);
+  return product.columns > kFarElements ? RowsByEntry<T, Index, true> : EvenShortRows<T, Index>;
+}
+
+/// For rows whose ends the processor can foresee.
+template <class T, class Index>
+bool RowsInBatches(const SparseProduct& product, IndexRange rows) {
+  // Short rows leave much of their steps empty.
+  if (product.entries / (3 * kStep) < product.rows) {
+    return ForEachBatch<Index>(product, rows, kMostShiftedRows, RowsOnDiagonals<T, Index>,
+                               ForShortRows<T, Index>(product));
+  }
+  for (int64_t row = rows.begin; row < rows.end; row += kCheckedLines) {
+    if (!RowsInBatch<T, Index>(product, {row, Least(row + kCheckedLines, rows.end)})) {
+      return false;
     }
   }
-  return SumOfLanes<T>(sum);
+  return true;
 }
 
 /// For rows whose ends the processor cannot foresee. All the products of a window of rows come first, so that
@@ -185,16 +236,16 @@ template <class T, class Index>
 PLAIT_KERNEL bool RowsInWindows(const SparseProduct product, IndexRange rows) {
   const auto* offsets = static_cast<const Index*>(product.outer.data);
   const auto* x = static_cast<const T*>(product.b);
-  alignas(kCacheLine) T products[kWindow + kSummed<T>] = {};
+  alignas(kCacheLine) T products[kSparseWindow + kSummed<T>] = {};
   for (int64_t row = rows.begin; row < rows.end;) {
     const int64_t first = offsets[row];
-    const int64_t most = Least(first + kWindow, product.entries - kStep);
+    const int64_t most = Least(first + kSparseWindow, product.entries - kStep);
     int64_t end = row;
     while (end < rows.end && IsSpan(offsets[end], offsets[end + 1], most)) {
       ++end;
     }
     if (end == row) {
-      if (!RowsInBatches<T, Index>(product, {row, row + 1})) {
+      if (!RowsInBatch<T, Index>(product, {row, row + 1})) {
         return false;
       }
       ++row;
@@ -206,22 +257,7 @@ PLAIT_KERNEL bool RowsInWindows(const SparseProduct product, IndexRange rows) {
     if (!AreBelow(inner, count + kStep, product.columns)) {
       return false;
     }
-    const auto multiply = [&](int64_t entry) {
-      Write(products + entry, Gather(x, inner + entry) * Read<Lanes<T, kStepLanes<T>>>(values + entry));
-    };
-    constexpr int64_t kLine = kCacheLine / sizeof(T);
-    int64_t entry = 0;
-    for (; entry + kLine <= count; entry += kLine) {
-      PrefetchStream(values + entry);
-      PrefetchStream(inner + entry);
-      PLAIT_UNROLL
-      for (int64_t lane = 0; lane < kLine; lane += kStepLanes<T>) {
-        multiply(entry + lane);
-      }
-    }
-    for (; entry < count; entry += kStepLanes<T>) {
-      multiply(entry);
-    }
+    WriteProducts(values, inner, x, count, products);
     for (; row < end; ++row) {
       static_cast<T*>(product.y)[row] =
           SumOfProducts(products + (offsets[row] - first), static_cast<int>(offsets[row + 1] - offsets[row]));

@@ -1,9 +1,41 @@
 /// Products of a list of entries with a dense operand.
+#include "backends/cpu/kernels/sparse_diagonals.hpp"
 #include "backends/cpu/kernels/sparse_entries.hpp"
-#include "backends/cpu/kernels/sparse_steps.hpp"
 
 namespace plait::cpu::PLAIT_ISA_NAMESPACE {
 namespace {
+
+/// Writes the position of the last of each run of equal rows, and returns their number. `lasts` has room for
+/// `count`. It writes whole steps, so that few branches depend on the lengths.
+template <class Index>
+PLAIT_INLINE int64_t FindRuns(const Index* rows, int64_t count, uint16_t* lasts) {
+  constexpr int kAtOnce = 32;
+  constexpr int kLanes = kLightLanesOf<Index>;
+  using V = Lanes<Index, kLanes>;
+  int64_t runs = 0;
+  int64_t first = 0;
+  for (; first + kAtOnce < count; first += kAtOnce) {
+    PrefetchStream<kAtOnce * sizeof(Index)>(rows + first);
+    uint64_t changes = 0;
+    PLAIT_UNROLL
+    for (int lane = 0; lane < kAtOnce; lane += kLanes) {
+      changes |= BitOfEachLane<Index>(Read<V>(rows + first + lane) != Read<V>(rows + first + lane + 1))
+                 << lane;
+    }
+    do {
+      PLAIT_UNROLL
+      for (int part = 0; part < kStep; ++part, changes &= changes - 1) {
+        lasts[runs] = static_cast<uint16_t>(first + __builtin_ctzll(changes | uint64_t{1} << kAtOnce));
+        runs += changes != 0 ? 1 : 0;
+      }
+    } while (changes != 0);
+  }
+  for (; first < count; ++first) {
+    lasts[runs] = static_cast<uint16_t>(first);
+    runs += first + 1 == count || rows[first] != rows[first + 1] ? 1 : 0;
+  }
+  return runs;
+}
 
 template <class T, class Index>
 class Entries {
@@ -16,63 +48,76 @@ class Entries {
         ahead_(Least(list.following, kEntriesAhead)),
         b_(static_cast<const T*>(list.b)),
         y_(static_cast<T*>(list.y)),
-        width_(list.width) {}
+        width_(list.width),
+        rows_of_b_(list.rows_of_b),
+        rows_of_y_(list.rows_of_y) {}
 
   /// `far` is the one of b and y that is read out of order, and `next` has the indices to prefetch it by.
   template <bool kIsFar>
-  static PLAIT_KERNEL void ToVector(const Entries list, const T* far, const Index* next) {
+  static PLAIT_KERNEL bool ToVector(const Entries list, const T* far, const Index* next) {
     constexpr int64_t kUnrolled = 8;
-    const auto add = [&](int64_t entry) {
-      list.y_[list.rows_[entry]] += list.values_[entry] * list.b_[list.columns_[entry]];
-    };
     int64_t entry = 0;
     for (; entry + kUnrolled <= list.count_; entry += kUnrolled) {
-      // The next list is likely to follow this one.
-      Prefetch(list.values_, entry + list.count_);
-      Prefetch(list.rows_, entry + list.count_);
-      Prefetch(list.columns_, entry + list.count_);
+      if constexpr (kIsFar) {
+        list.FetchNextList(entry);
+      }
       PLAIT_UNROLL
       for (int64_t part = 0; part < kUnrolled; ++part) {
         if constexpr (kIsFar) {
           Prefetch(far, next[entry + part]);
         }
-        add(entry + part);
+        if (!list.AddToVector(entry + part)) {
+          return false;
+        }
       }
     }
-    for (; entry < list.count_; ++entry) {
-      add(entry);
+    while (entry < list.count_ && list.AddToVector(entry)) {
+      ++entry;
     }
+    return entry == list.count_;
   }
 
-  /// For rows that never fall, and are summed as those of CSR. Entry by entry, each sum would wait for the
+  /// The same bits for even runs, many of which may be shifted rows.
+  static PLAIT_KERNEL bool ToVectorInRuns(const Entries list) {
+    constexpr int64_t kLongestPause = 4 * kCheckedLines;
+    for (int64_t entry = 0, pause = 1; entry < list.count_;) {
+      const ShiftedRows<T, Index> rows = list.ShiftedFrom(entry);
+      if (rows.count < kLeastShifted) {
+        if (!list.AddRuns(entry, pause)) {
+          return false;
+        }
+        pause = Least(pause + 1, kLongestPause);
+        continue;
+      }
+      const int64_t end = entry + rows.count * rows.length;
+      if (list.rows_[entry] < 0 || !IsBelow(list.rows_[end - 1], list.rows_of_y_) ||
+          !rows.AreWithin(list.rows_of_b_)) {
+        return false;
+      }
+      rows.template Multiply</*kAdds=*/true>(list.b_, list.y_ + list.rows_[entry]);
+      for (; entry < end; entry += kCacheLine / sizeof(Index)) {
+        PrefetchStream(list.rows_ + entry);
+      }
+      entry = end;
+      pause = 1;
+    }
+    return true;
+  }
+
+  /// For long runs, which are summed like the uneven rows of CSR. Entry by entry, each sum would wait for the
   /// store of the one before.
-  template <bool kIsFar>
-  static PLAIT_KERNEL void ToVectorByRow(const Entries list, const Index* next) {
-    const Index* rows = list.rows_;
-    const auto fetch_ahead = [&](int64_t entry) {
-      PLAIT_UNROLL
-      for (int part = 0; kIsFar && part < kStep; ++part) {
-        Prefetch(list.b_, next[entry + part]);
-      }
-    };
-    for (int64_t entry = 0; entry < list.count_;) {
-      const Index row = rows[entry];
-      // The next list is likely to follow this one.
-      Prefetch<16 * sizeof(T)>(list.values_, entry + list.count_);
-      Prefetch(rows, entry + list.count_);
-      Prefetch(list.columns_, entry + list.count_);
-      RowSum<T> sum;
-      for (; entry + kStep < list.count_ && rows[entry + kStep] == row; entry += kStep) {
-        fetch_ahead(entry);
-        sum.Add(list.values_ + entry, list.b_, list.columns_ + entry);
-      }
-      if (entry + kStep <= list.count_) {
-        fetch_ahead(entry);
-        entry += list.EndRow(entry, sum);
-      } else {
-        entry += list.EndLastRows(entry, sum);
-      }
-      list.y_[row] += sum.Total();
+  static PLAIT_KERNEL void ToVectorByRow(const Entries list) {
+    alignas(kCacheLine) T products[kSparseWindow + kSummed<T>];
+    const int64_t whole = list.count_ / kStepLanes<T> * kStepLanes<T>;
+    WriteProducts(list.values_, list.columns_, list.b_, whole, products);
+    for (int64_t entry = whole; entry < list.count_; ++entry) {
+      products[entry] = list.values_[entry] * list.b_[list.columns_[entry]];
+    }
+    __builtin_memset(products + list.count_, 0, kSummed<T> * sizeof(T));
+    uint16_t lasts[kSparseWindow];
+    const int64_t runs = FindRuns(list.rows_, list.count_, lasts);
+    for (int run = 0, first = 0; run < runs; first = lasts[run++] + 1) {
+      list.y_[list.rows_[first]] += SumOfProducts(products + first, lasts[run] + 1 - first);
     }
   }
 
@@ -96,13 +141,13 @@ class Entries {
     }
   }
 
-  /// For rows that seldom repeat, and columns that ascend.
+  /// For rows that seldom repeat. `far` and `next` are as for a vector.
   template <class Tile>
-  static PLAIT_KERNEL void ByColumn(const Entries list, const Tile tile) {
+  static PLAIT_KERNEL void ByEntry(const Entries list, const Tile tile, const T* far, const Index* next) {
     const T* b = list.b_ + tile.column;
     T* first = list.y_ + tile.column;
     for (int64_t entry = 0; entry < list.count_; ++entry) {
-      Prefetch<Tile::kBytes>(first, list.rows_[entry + list.ahead_], list.width_);
+      Prefetch<Tile::kBytes>(far + tile.column, next[entry + list.ahead_], list.width_);
       T* y = first + list.rows_[entry] * list.width_;
       typename Tile::V sums[Tile::kVectors];
       typename Tile::V met[Tile::kVectors];
@@ -114,28 +159,50 @@ class Entries {
   }
 
  private:
-  /// Adds the step at `entry`, as far as it has that entry's row, and returns how far that is.
-  PLAIT_INLINE int64_t EndRow(int64_t entry, RowSum<T>& sum) const {
-    int64_t count = 1;
-    PLAIT_UNROLL
-    for (int next = 1; next < kStep; ++next) {
-      count += rows_[entry + next] == rows_[entry] ? 1 : 0;
+  /// The run that begins at `first`, and the shifted ones after it.
+  PLAIT_INLINE ShiftedRows<T, Index> ShiftedFrom(int64_t first) const {
+    int64_t length = 1;
+    while (first + length < count_ && rows_[first + length] == rows_[first]) {
+      ++length;
     }
-    sum.AddFirst(count, values_ + entry, b_, columns_ + entry);
-    return count;
+    int64_t shifted = Least(count_ - first, kMostShiftedRows * length) - length;
+    shifted = CountShifted(columns_ + first, shifted, length, 1);
+    shifted = CountShifted(rows_ + first, shifted, length, 1);
+    return {values_ + first, columns_ + first, length, 1 + shifted / length};
   }
 
-  /// The same where no whole step is left to read.
-  PLAIT_INLINE int64_t EndLastRows(int64_t entry, RowSum<T>& sum) const {
-    T values[kStep] = {};
-    Index columns[kStep] = {};
-    int64_t count = 0;
-    for (; entry + count < count_ && rows_[entry + count] == rows_[entry]; ++count) {
-      values[count] = values_[entry + count];
-      columns[count] = columns_[entry + count];
+  /// Moves `entry` past up to this many runs, whose sums stay in a register.
+  PLAIT_INLINE bool AddRuns(int64_t& entry, int64_t runs) const {
+    for (; runs > 0 && entry < count_; --runs) {
+      const Index row = rows_[entry];
+      if (!IsBelow(row, rows_of_y_)) [[unlikely]] {
+        return false;
+      }
+      T sum = y_[row];
+      do {
+        if (!IsBelow(columns_[entry], rows_of_b_)) [[unlikely]] {
+          return false;
+        }
+        sum += values_[entry] * b_[columns_[entry]];
+      } while (++entry < count_ && rows_[entry] == row);
+      y_[row] = sum;
     }
-    sum.AddFirst(count, values, b_, columns);
-    return count;
+    return true;
+  }
+
+  /// It is likely to follow this one.
+  PLAIT_INLINE void FetchNextList(int64_t entry) const {
+    Prefetch(values_, entry + count_);
+    Prefetch(rows_, entry + count_);
+    Prefetch(columns_, entry + count_);
+  }
+
+  PLAIT_INLINE bool AddToVector(int64_t entry) const {
+    if (!IsBelow(rows_[entry], rows_of_y_) || !IsBelow(columns_[entry], rows_of_b_)) [[unlikely]] {
+      return false;
+    }
+    y_[rows_[entry]] += values_[entry] * b_[columns_[entry]];
+    return true;
   }
 
   const T* values_;
@@ -146,182 +213,43 @@ class Entries {
   const T* b_;
   T* y_;
   int64_t width_;
+  int64_t rows_of_b_;
+  int64_t rows_of_y_;
 };
 
 template <class T, class Index>
-void ScatterWith(const ScatteredEntries& list) {
+bool ScatterWith(const ScatteredEntries& list) {
   using Typed = Entries<T, Index>;
-  if (list.width == 1) {
-    const auto* far = static_cast<const T*>(list.is_by_column ? list.y : list.b);
-    const Index* next = static_cast<const Index*>(list.is_by_column ? list.rows.data : list.columns.data) +
-                        Least(list.following, kElementsAhead);
-    if (list.has_runs) {
-      return IsFar<T>(list.spread) ? Typed::template ToVectorByRow<true>(Typed(list), next)
-                                   : Typed::template ToVectorByRow<false>(Typed(list), next);
-    }
-    return IsFar<T>(list.spread) ? Typed::template ToVector<true>(Typed(list), far, next)
-                                 : Typed::template ToVector<false>(Typed(list), far, next);
-  }
-  ForEachTile<T>(list.width, [&](auto tile) {
-    list.is_by_column ? Typed::ByColumn(Typed(list), tile) : Typed::ByRow(Typed(list), tile);
-    return true;
-  });
-}
-
-/// For columns that are short, or whose lengths the processor can foresee. It has the bits of ToVector(), and
-/// saves listing the columns.
-template <class T, class Index>
-PLAIT_KERNEL bool AddEachColumn(const SparseProduct product) {
-  const auto* values = static_cast<const T*>(product.values);
-  const auto* rows = static_cast<const Index*>(product.inner.data);
-  const auto* offsets = static_cast<const Index*>(product.outer.data);
-  T* y = static_cast<T*>(product.y);
-  for (int64_t column = 0; column < product.columns; ++column) {
-    if (column % kCheckedLines == 0 &&
-        !AreBelow(rows, offsets[Least(column + kCheckedLines, product.columns)] - offsets[column],
-                  product.rows)) {
-      return false;
-    }
-    PrefetchStream<16 * sizeof(T)>(values);
-    PrefetchStream(rows);
-    const T factor = static_cast<const T*>(product.b)[column];
-    int64_t count = offsets[column + 1] - offsets[column];
-    for (; count >= kStep; count -= kStep, values += kStep, rows += kStep) {
-      PLAIT_UNROLL
-      for (int entry = 0; entry < kStep; ++entry) {
-        y[rows[entry]] += values[entry] * factor;
-      }
-      // Or GCC works out anew where the loop has left them, and reloads y.
-      asm("" : "+r"(count), "+r"(values), "+r"(rows), "+r"(y));
-    }
-    for (; count > 0; --count) {
-      y[*rows++] += *values++ * factor;
-    }
-  }
-  return true;
-}
-
-/// How many entries of a column get their factor without a branch.
-constexpr int kSpread = 24;
-template <class T>
-constexpr int kSpreadLanes = kLanesOf<T> < 8 ? kLanesOf<T> : 8;
-
-/// Writes the element of b that each of some entries meets, and up to kSpread more. `column` is at most the
-/// first entry's. Returns the last one's.
-template <class T, class Index>
-PLAIT_INLINE int64_t SpreadFactors(const SparseProduct& product, int64_t column, IndexRange entries,
-                                   T* factors) {
-  constexpr int kLanes = kSpreadLanes<T>;
-  const auto* offsets = static_cast<const Index*>(product.outer.data);
-  for (int64_t entry = entries.begin;; ++column) {
-    const Lanes<T, kLanes> factor = static_cast<const T*>(product.b)[column] - Lanes<T, kLanes>{};
-    const int64_t end = Least(offsets[column + 1], entries.end);
-    do {
-      PLAIT_UNROLL
-      for (int lane = 0; lane < kSpread; lane += kLanes) {
-        Write(factors + (entry - entries.begin) + lane, factor);
-      }
-      entry += kSpread;
-    } while (entry < end);
-    if (end == entries.end) {
-      return column;
-    }
-    entry = end;
-  }
-}
-
-/// The same bits again, a window of entries at a time. No loop ends with a column, where the processor could
-/// not foresee it.
-template <class T, class Index>
-PLAIT_KERNEL bool AddColumnsInWindows(const SparseProduct product) {
-  constexpr int64_t kWindow = 512;
-  constexpr int kLanes = kSpreadLanes<T>;
-  using V = Lanes<T, kLanes>;
-  alignas(kCacheLine) T factors[kWindow + kSpread];
-  T* y = static_cast<T*>(product.y);
-  for (int64_t first = 0, column = 0; first < product.entries; first += kWindow) {
-    const int64_t count = Least(kWindow, product.entries - first);
-    const T* values = static_cast<const T*>(product.values) + first;
-    const Index* rows = static_cast<const Index*>(product.inner.data) + first;
-    if (!AreBelow(rows, count, product.rows)) {
-      return false;
-    }
-    column = SpreadFactors<T, Index>(product, column, {first, first + count}, factors);
-    int64_t entry = 0;
-#pragma GCC unroll 2
-    for (; entry + kLanes <= count; entry += kLanes) {
-      Prefetch(values, entry + kWindow);
-      Prefetch(rows, entry + kWindow);
-      const V terms = Read<V>(values + entry) * Read<V>(factors + entry);
-      PLAIT_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane) {
-        y[rows[entry + lane]] += terms[lane];
-      }
-    }
-    for (; entry < count; ++entry) {
-      y[rows[entry]] += values[entry] * factors[entry];
-    }
-  }
-  return true;
-}
-
-/// The same for a matrix b, whose row stays in registers. It has the bits of ByColumn().
-template <class T, class Index, class Tile>
-PLAIT_KERNEL bool AddEachColumnInTile(const SparseProduct product, const Tile tile) {
-  const auto* values = static_cast<const T*>(product.values);
-  const auto* rows = static_cast<const Index*>(product.inner.data);
-  const auto* offsets = static_cast<const Index*>(product.outer.data);
-  T* first = static_cast<T*>(product.y) + tile.column;
-  for (int64_t column = 0, entry = 0; column < product.columns; ++column) {
-    typename Tile::V met[Tile::kVectors];
-    tile.Load(static_cast<const T*>(product.b) + column * product.width + tile.column, met);
-    for (const int64_t end = offsets[column + 1]; entry < end; ++entry) {
-      if (!IsBelow(rows[entry], product.rows)) [[unlikely]] {
-        return false;
-      }
-      T* y = first + rows[entry] * product.width;
-      typename Tile::V sums[Tile::kVectors];
-      tile.Load(y, sums);
-      Tile::Add(sums, values[entry], met);
-      tile.Store(y, sums);
-    }
-  }
-  return true;
-}
-
-template <class T, class Index>
-bool AddColumnsWith(const SparseProduct& product) {
-  if (product.width > 1) {
-    bool is_valid = true;
-    const auto add = [&](auto tile) {
-      is_valid = AddEachColumnInTile<T, Index>(product, tile);
+  const bool is_by_column = list.order == EntryOrder::kByColumn;
+  const auto* far = static_cast<const T*>(is_by_column ? list.y : list.b);
+  const auto* next = static_cast<const Index*>(is_by_column ? list.rows.data : list.columns.data);
+  if (list.width > 1) {
+    return ForFewestVectors<T>(list.width, [&](auto tile) {
+      is_by_column || list.order == EntryOrder::kUnevenRuns ? Typed::ByEntry(Typed(list), tile, far, next)
+                                                            : Typed::ByRow(Typed(list), tile);
       return true;
-    };
-    return TryOneVector<T>(product.width, add)
-               ? is_valid
-               : ForEachTile<T>(product.width, [&](auto tile) { return add(tile) && is_valid; });
+    });
   }
-  constexpr int64_t kShortColumn = 4;
-  return product.entries / kShortColumn <= product.columns || HasEvenLines<Index>(product, product.columns)
-             ? AddEachColumn<T, Index>(product)
-             : AddColumnsInWindows<T, Index>(product);
+  if (list.order == EntryOrder::kLongRuns) {
+    Typed::ToVectorByRow(Typed(list));
+    return true;
+  }
+  if (list.order == EntryOrder::kEvenRuns) {
+    return Typed::ToVectorInRuns(Typed(list));
+  }
+  return IsFar<T>(is_by_column ? list.rows_of_y : list.rows_of_b)
+             ? Typed::template ToVector<true>(Typed(list), far, next + Least(list.following, kElementsAhead))
+             : Typed::template ToVector<false>(Typed(list), far, next);
 }
 
 }  // namespace
 
 template <class T>
-bool AddColumns(const SparseProduct& product) {
-  return product.inner.is_wide ? AddColumnsWith<T, int64_t>(product) : AddColumnsWith<T, int32_t>(product);
+bool Scatter(const ScatteredEntries& list) {
+  return list.rows.is_wide ? ScatterWith<T, int64_t>(list) : ScatterWith<T, int32_t>(list);
 }
 
-template <class T>
-void Scatter(const ScatteredEntries& list) {
-  list.rows.is_wide ? ScatterWith<T, int64_t>(list) : ScatterWith<T, int32_t>(list);
-}
-
-template bool AddColumns<float>(const SparseProduct&);
-template bool AddColumns<double>(const SparseProduct&);
-template void Scatter<float>(const ScatteredEntries&);
-template void Scatter<double>(const ScatteredEntries&);
+template bool Scatter<float>(const ScatteredEntries&);
+template bool Scatter<double>(const ScatteredEntries&);
 
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

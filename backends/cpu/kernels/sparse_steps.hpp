@@ -105,4 +105,50 @@ class RowSum {
   V sum_{};
 };
 
+/// The products of some entries with a vector. Their number is rounded up to kStepLanes.
+template <class T, class Index>
+PLAIT_INLINE void WriteProducts(const T* values, const Index* columns, const T* x, int64_t count,
+                                T* products) {
+  const auto multiply = [&](int64_t entry) {
+    Write(products + entry, Gather(x, columns + entry) * Read<Lanes<T, kStepLanes<T>>>(values + entry));
+  };
+  constexpr int64_t kLine = kCacheLine / sizeof(T);
+  int64_t entry = 0;
+  for (; entry + kLine <= count; entry += kLine) {
+    PrefetchStream(values + entry);
+    PrefetchStream(columns + entry);
+    PLAIT_UNROLL
+    for (int64_t lane = 0; lane < kLine; lane += kStepLanes<T>) {
+      multiply(entry + lane);
+    }
+  }
+  for (; entry < count; entry += kStepLanes<T>) {
+    multiply(entry);
+  }
+}
+
+/// A row up to this long is summed without a branch.
+template <class T>
+inline constexpr int kSummed = kWidth > 8 && sizeof(T) == sizeof(float) ? 32 : 24;
+
+/// It reads kSummed beyond them.
+template <class T>
+PLAIT_INLINE T SumOfProducts(const T* products, int count) {
+  using V = Lanes<T>;
+  using Mask = decltype(V{} < V{});
+  Mask lanes{};
+  PLAIT_UNROLL
+  for (int lane = 0; lane < kLanesOf<T>; ++lane) {
+    lanes[lane] = lane;
+  }
+  V sum{};
+  for (; count > 0; count -= kSummed<T>, products += kSummed<T>) {
+    PLAIT_UNROLL
+    for (int first = 0; first < kSummed<T>; first += kLanesOf<T>) {
+      sum = lanes + first < count ? sum + Read<V>(products + first) : sum;
+    }
+  }
+  return SumOfLanes<T>(sum);
+}
+
 }  // namespace plait::cpu::PLAIT_ISA_NAMESPACE

@@ -38,20 +38,32 @@ struct IndexBounds {
   int64_t greatest;
 };
 
-/// Adds values[i] times row columns[i] of b to row rows[i] of y, in order, for indices that are in range.
+/// Entries are taken a *window* at a time where they need several passes, and stay in the L1 cache meanwhile.
+inline constexpr int64_t kSparseWindow = 512;
+
+/// A *run* is the neighbouring entries of one row. All but the last are hints.
+enum class EntryOrder : uint8_t {
+  kAny,
+  kByColumn,
+  kEvenRuns,    ///< Short ones, most of which are as long as the one before.
+  kUnevenRuns,  ///< Other short ones.
+  kLongRuns,    ///< For a window at most, and a vector. Each run is summed first.
+};
+
+/// Adds values[i] times row columns[i] of b to row rows[i] of y, in order. The indices are known to be in
+/// range for a matrix b and for long runs. Otherwise they are checked.
 struct ScatteredEntries {
   const void* values;
   Indices rows;
   Indices columns;
   int64_t count;
   int64_t following;  ///< How many more indices can be read, to prefetch by. They may be anything.
-  int64_t spread;     ///< A hint: how far apart the indices that do not ascend lie.
-  bool is_by_column;  ///< A hint: the columns ascend.
-  bool has_runs;      ///< The rows never fall, and many neighbours share one. With a vector, each run is then
-                      ///< summed first.
+  EntryOrder order;
   const void* b;
   void* y;
   int64_t width;
+  int64_t rows_of_b;
+  int64_t rows_of_y;
 };
 
 /// y[i] = values[i] * (row rows[i] of a, dot row columns[i] of b), for indices that are in range.
@@ -84,9 +96,9 @@ struct TypedSparseKernels {
   bool (*multiply_rows)(const SparseProduct& product, IndexRange rows);
   /// The same for rows of blocks of BSR.
   bool (*multiply_blocks)(const SparseProduct& product, IndexRange rows);
-  /// Adds the product of CSC, whose offsets are valid, and b to y. With a matrix it prefetches nothing.
-  bool (*add_columns)(const SparseProduct& product);
-  void (*scatter)(const ScatteredEntries& list);
+  /// Writes all of y for CSC, whose offsets are valid. With a matrix it prefetches nothing.
+  bool (*multiply_columns)(const SparseProduct& product);
+  bool (*scatter)(const ScatteredEntries& list);
   void (*sample)(const SampledProduct& product);
 
   // For 2:4. Broken places give wrong sums, but are safe.
@@ -96,11 +108,21 @@ struct TypedSparseKernels {
   int64_t panel_width;
 };
 
+/// From here on a vector starts to outgrow the L3 cache, and even the shortest loops gain by prefetching from
+/// it.
+inline constexpr int64_t kFarVectorBytes = 6 << 20;
+
+/// Fewer shifted lines are not worth a method of their own.
+inline constexpr int64_t kLeastShifted = 8;
+
 struct SparseKernels {
   /// For one index or more.
   IndexBounds (*bounds)(Indices indices, IndexRange positions);
   /// Counts the positions whose index is above the next one, or with `or_equal` not below it.
   int64_t (*count_falls)(Indices indices, IndexRange positions, bool or_equal);
+  /// Counts the first of these lines, whose offset is valid, and those after it that are *shifted*: each has
+  /// the indices of the one before, plus one. The offsets between those are valid.
+  int64_t (*count_shifted)(Indices offsets, Indices inner, int64_t entries, IndexRange lines);
   /// Writes the line of each position, in the type of the offsets, which must be valid. `line` is at most the
   /// first of them, and `lines` has slack. Returns the last.
   int64_t (*expand)(Indices offsets, int64_t line, IndexRange positions, void* lines);

@@ -90,6 +90,24 @@ PLAIT_INLINE T SumOfLanes(V x) {
   }
 }
 
+/// Bit i tells whether a comparison held in lane i.
+template <class T, class Mask>
+PLAIT_INLINE uint64_t BitOfEachLane(Mask mask) {
+  constexpr int kLanes = sizeof(mask) / sizeof(T);
+#if defined(__AVX2__)
+  static_assert(sizeof(mask) == sizeof(__m256));
+  return kLanes == 8 ? _mm256_movemask_ps(reinterpret_cast<__m256>(mask))
+                     : _mm256_movemask_pd(reinterpret_cast<__m256d>(mask));
+#else
+  Mask bits{};
+  PLAIT_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) {
+    bits[lane] = 1 << lane;
+  }
+  return SumOfLanes<T>(mask & bits);
+#endif
+}
+
 /// Whether 0 <= index < limit.
 PLAIT_INLINE bool IsBelow(int64_t index, int64_t limit) {
   return static_cast<uint64_t>(index) < static_cast<uint64_t>(limit);
@@ -207,6 +225,17 @@ PLAIT_INLINE bool ForEachTile(int64_t width, const Body& body) {
                                   : WithPair<T>(column, count, body);
   }
   return is_valid;
+}
+
+/// ForEachTile(), but with a single vector where one fits exactly.
+template <class T, class Body>
+PLAIT_INLINE bool ForFewestVectors(int64_t width, const Body& body) {
+  bool is_valid = true;
+  const auto once = [&](auto tile) {
+    is_valid = body(tile);
+    return true;
+  };
+  return TryOneVector<T>(width, once) ? is_valid : ForEachTile<T>(width, body);
 }
 
 /// For one index or more.

@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <atomic>
 #include <limits>
+#include <optional>
 
-#include "backends/cpu/sparse/gemm_rows.hpp"
+#include "backends/cpu/sparse/gemm_batches.hpp"
 #include "backends/cpu/sparse/sparse.hpp"
 #include "backends/cpu/types.hpp"
 #include "core/fail.hpp"
@@ -155,7 +156,7 @@ class SpGemmCount final : public SpGemmStep<Index> {
     auto* offsets = result.As<Index>();
     std::atomic<int64_t> products = 0;
     const auto task = [&](IndexRange rows, size_t worker) {
-      products += CountRows(a, slots.B(), rows, slots.TableOf(worker), offsets + 1);
+      products += CountInBatches(this->Sparse(), a, slots.B(), rows, slots.TableOf(worker), offsets + 1);
       return true;
     };
     const int64_t mean_row = slots.B().entries / tensors.Input(In::kB + SparsePart::kOuter).shape[0];
@@ -185,25 +186,20 @@ class SpGemm final : public SpGemmStep<Index> {
     const PlannedTensor& given = tensors.Input(In::kOffsets);
     const auto* offsets = given.As<const Index>();
     const int64_t entries = tensors.Output().shape[0];
-    T* values = tensors.Output(0).As<T>();
-    auto* columns = tensors.Output(1).As<Index>();
+    const ProductRows<T, Index> result{offsets, entries, tensors.Output(0).As<T>(),
+                                       tensors.Output(1).As<Index>()};
     const int64_t row_count = given.shape[0] - 1;
     std::atomic<int64_t> products = 0;
     std::atomic<int64_t> first_wrong = row_count;
     const auto task = [&](IndexRange rows, size_t worker) {
-      Multiplier multiplier(this->Sparse(), a, slots.B(), slots.TableOf(worker));
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const int64_t begin = offsets[row];
-        const int64_t end = offsets[row + 1];
-        if ((row == 0 && begin != 0) || end < begin || end > entries ||
-            !multiplier.Multiply(row, end - begin, values + begin, columns + begin)) {
-          for (int64_t seen = first_wrong; row < seen && !first_wrong.compare_exchange_weak(seen, row);) {
-          }
-          return false;
+      RowWriter<T, Index> writer(this->Sparse(), a, slots.B(), slots.TableOf(worker), result);
+      if (const std::optional<int64_t> wrong = writer.Write(rows)) {
+        for (int64_t seen = first_wrong; *wrong < seen && !first_wrong.compare_exchange_weak(seen, *wrong);) {
         }
-        slots.ToColumns(columns + begin, columns + end);
+        return false;
       }
-      products += multiplier.Products();
+      slots.ToColumns(result.columns + offsets[rows.begin], result.columns + offsets[rows.end]);
+      products += writer.Products();
       return true;
     };
     const int64_t given_products = tensors.Input(In::kSizes).As<const int64_t>()[SpGemmSize::kProducts];

@@ -58,6 +58,15 @@ inline __attribute__((always_inline)) void ForEachRowOfB(const Factor<Index>& a,
   }
 }
 
+template <class Index>
+int64_t ProductsOf(const Factor<Index>& a, const Factor<Index>& b, int64_t row) {
+  int64_t products = 0;
+  for (int64_t left = a.offsets[row]; left < a.offsets[row + 1]; ++left) {
+    products += b.offsets[a.inner[left] + int64_t{1}] - b.offsets[a.inner[left]];
+  }
+  return products;
+}
+
 /// A row of the product that has all the columns from one to another, as in a band.
 struct Stretch {
   int64_t first = 0;
@@ -97,8 +106,12 @@ inline __attribute__((always_inline)) Stretch FindStretch(const Factor<Index>& a
 /// Writes the number of entries of each row at `lengths[row]`, and returns the number of products. The table
 /// has the last row that met each column of B, or -1.
 template <class Index>
-int64_t CountRows(const Factor<Index> a, const Factor<Index> b, IndexRange rows, ColumnTable table,
-                  Index* lengths) {
+__attribute__((noinline)) int64_t CountRows(const Factor<Index> a, const Factor<Index> b, IndexRange rows,
+                                            ColumnTable table, Index* lengths) {
+  // Short rows of B are joined without a branch, so that one loop ends where many would.
+  constexpr int64_t kShortRow = 16;
+  constexpr int64_t kMostListed = 512;
+  std::array<Index, kMostListed + kShortRow> list;
   auto* marks = static_cast<Index*>(table.data);
   int64_t products = 0;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
@@ -112,13 +125,23 @@ int64_t CountRows(const Factor<Index> a, const Factor<Index> b, IndexRange rows,
     }
     const auto mark = static_cast<Index>(row);
     Index length = 0;
+    const auto meet = [&](const Index* columns, int64_t count) {
+#pragma GCC unroll 4
+      for (int64_t at = 0; at < count; ++at) {
+        length += std::exchange(marks[columns[at]], mark) != mark ? 1 : 0;
+      }
+    };
+    int64_t listed = 0;
     ForEachRowOfB<0>(a, b, row, [&](int64_t /*left*/, int64_t begin, int64_t end) {
       products += end - begin;
-#pragma GCC unroll 4
-      for (int64_t right = begin; right < end; ++right) {
-        length += std::exchange(marks[b.inner[right]], mark) != mark ? 1 : 0;
+      if (end - begin <= kShortRow && begin + kShortRow <= b.entries && listed < kMostListed) {
+        std::memcpy(&list[listed], b.inner + begin, kShortRow * sizeof(Index));
+        listed += end - begin;
+      } else {
+        meet(b.inner + begin, end - begin);
       }
     });
+    meet(list.data(), listed);
     lengths[row] = length;
   }
   return products;
@@ -196,10 +219,7 @@ class RowMultiplier {
       }
       return stretch.length == length;
     }
-    int64_t products = 0;
-    for (int64_t left = a_.offsets[row]; left < a_.offsets[row + 1]; ++left) {
-      products += b_.offsets[a_.inner[left] + int64_t{1}] - b_.offsets[a_.inner[left]];
-    }
+    const int64_t products = ProductsOf(a_, b_, row);
     products_ += products;
     const bool few_meet = products <= kMostProductsPerEntry * length;
     if (few_meet && products <= most_keys_) {

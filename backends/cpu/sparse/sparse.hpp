@@ -1,6 +1,7 @@
 /// What the workloads on sparse matrices share: checks, and tasks with about as many entries each.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -78,9 +79,14 @@ template <class Body>
 bool AllLines(const RunContext& context, const PlannedTensor& offsets, int64_t entries, int64_t entry_cost,
               const Body& body) {
   const int64_t lines = offsets.shape[0] - 1;
-  return AllShares(context, entries + lines, entry_cost, [&](IndexRange share, size_t worker) {
-    const IndexRange own{share.begin == 0 ? 0 : FindLine(offsets, share.begin, 1),
-                         share.end == entries + lines ? lines : FindLine(offsets, share.end, 1)};
+  const int64_t total = entries + lines;
+  // In a large matrix each search misses the caches, so there the shares are larger.
+  const int64_t grain = std::clamp<int64_t>(total >> 20, 1, 8);
+  const auto line_at = [&](int64_t item) {
+    return item == 0 ? 0 : item * grain >= total ? lines : FindLine(offsets, item * grain, 1);
+  };
+  return AllShares(context, DivideUp(total, grain), entry_cost, [&](IndexRange share, size_t worker) {
+    const IndexRange own{line_at(share.begin), line_at(share.end)};
     return own.begin == own.end || body(own, worker);
   });
 }

@@ -135,6 +135,112 @@ TEST_CASE("SpMV takes bands, and what differs from one in any single index") {
   }
 }
 
+/// A stencil on `size` points, in CSR or CSC, or in COO by rows. Every `edge`-th line lacks its last entry.
+SparseMatrix Stencil(Random& random, SparseDraw draw, int64_t size, const Ints& diagonals, int64_t edge) {
+  Ints inner;
+  Ints lines;
+  Ints offsets = {0};
+  for (int64_t line = 0; line < size; ++line) {
+    for (const int64_t diagonal : std::span(diagonals).first(diagonals.size() - (line % edge == 0 ? 1 : 0))) {
+      if (line + diagonal >= 0 && line + diagonal < size) {
+        inner.push_back(line + diagonal);
+        lines.push_back(line);
+      }
+    }
+    offsets.push_back(std::ssize(inner));
+  }
+  return {draw.format,
+          {SmallWholes(random, {offsets.back()}, draw.type), List(inner).As(draw.index),
+           List(draw.format == "coo" ? lines : offsets).As(draw.index), Zeros(kUInt8, {size, size, 0})},
+          size,
+          size};
+}
+
+/// The last two are unsorted, and have a duplicate.
+std::vector<Ints> Stencils() {
+  return {{0},           {-1, 0, 1},   {-17, -1, 0, 1, 17}, {-9, -8, -7, -1, 0, 1, 7, 8, 9},
+          {3, -2, 0, 1}, {-1, 2, 2, 5}};
+}
+
+TEST_CASE("Sparse products take any number of shifted lines") {
+  Random random(1);
+  for (const std::string_view format : {"csr", "coo", "csc"}) {
+    for (const Ints& diagonals : Stencils()) {
+      for (const int64_t edge : {8, 9, 10, 16, 18, 65, 66, 129, 130, 1000}) {
+        const SparseMatrix a = Stencil(random, WithAnyTypes(random, {format}), 400, diagonals, edge);
+        CheckKernel(KernelOf(format), SparseNode(random, "SpMV", a, 0));
+        CheckKernel(KernelOf(format), SparseNode(random, "SpMM", a, random.Between(2, 9)));
+      }
+    }
+  }
+}
+
+TEST_CASE("SpMV sees any single index or offset that differs from a stencil's") {
+  Random random(1);
+  for (const std::string_view format : {"csr", "coo", "csc"}) {
+    const SparseMatrix stencil = Stencil(random, WithAnyTypes(random, {format}), 400, {-17, 0, 1}, 1000);
+    for (int64_t position = 40; position < 160; ++position) {
+      for (const size_t part : {SparsePart::kInner, SparsePart::kOuter}) {
+        SparseMatrix a = stencil;
+        Array& indices = a.parts[part];
+        StoreInt(indices.type, indices.bytes.data(), position, static_cast<int64_t>(indices[position]) + 1);
+        CheckKernel(KernelOf(format), SparseNode(random, "SpMV", a, 0));
+        StoreInt(indices.type, indices.bytes.data(), position, -5);
+        const Node bad = SparseNode(random, "SpMV", a, 0);
+        CheckError(ErrorCode::kInvalidArgument, {"-5"}, [&] { Run(*Tables()[0].backend, bad, {}); });
+      }
+    }
+  }
+}
+
+TEST_CASE("Sparse products refuse a diagonal that leaves the matrix") {
+  Random random(1);
+  for (const std::string_view format : {"csr", "coo", "csc"}) {
+    for (const size_t part : {SparsePart::kInner, SparsePart::kOuter}) {
+      for (const int64_t shift : {-3, 3}) {
+        SparseMatrix a = Stencil(random, WithAnyTypes(random, {format}), 400, {0, 0}, 1000);
+        Array& indices = a.parts[part];
+        for (int64_t position = 0; position < indices.shape[0]; ++position) {
+          StoreInt(indices.type, indices.bytes.data(), position,
+                   static_cast<int64_t>(indices[position]) + shift);
+        }
+        for (const std::string_view op : {"SpMV", "SpMM"}) {
+          const Node bad = SparseNode(random, op, a, 4);
+          CheckError(ErrorCode::kInvalidArgument, {}, [&] { Run(*Tables()[0].backend, bad, {}); });
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("Products of a stencil have the same bits on any threads") {
+  Random random(1);
+  for (const std::string_view format : {"csr", "coo", "csc"}) {
+    for (const int64_t width : {1, 8}) {
+      SparseMatrix a = Stencil(random, WithAnyTypes(random, {format}), 30'000, {-173, -1, 0, 1, 173}, 173);
+      a.parts[0] = random.Uniform(a.parts[0].shape, -1, 1, a.parts[0].type);
+      const Node node = SparseNode(random, "SpMM", a, width);
+      const Subject& table = Tables()[0];
+      CHECK((Observe(table, node, {}).outputs[0].bytes == Observe(table, node, kThreads).outputs[0].bytes));
+    }
+  }
+}
+
+TEST_CASE("SpMV takes short rows of one length, also from a vector that it prefetches") {
+  Random random(1);
+  for (const std::string_view format : {"csr", "coo", "csc"}) {
+    for (int64_t length = 1; length <= 9; ++length) {
+      SparseMatrix a = Stencil(random, WithAnyTypes(random, {format}), 300, Ints(length, 0), 1000);
+      const bool is_far = length == 5 && format != "csc";
+      a.columns = is_far ? 2'200'000 : a.columns;
+      a.parts[SparsePart::kExtent] = Zeros(kUInt8, {a.rows, a.columns, 0});
+      a.parts[SparsePart::kInner] =
+          random.Uniform(a.parts[0].shape, 0, a.columns, a.parts[SparsePart::kInner].type);
+      CheckKernel(KernelOf(format), SparseNode(random, "SpMV", a, 0));
+    }
+  }
+}
+
 TEST_CASE("A narrow band of CSC has a tile for every width, with the bits that threads give") {
   Random random(1);
   for (int64_t width = 2; width <= 70; width += 1 + width / 17) {
@@ -298,6 +404,38 @@ TEST_CASE("SpGEMM takes a row as a stretch only if it is one") {
   for (const Ints& last :
        {Ints{3, 4, 5, 6}, Ints{3, 4, 6}, Ints{3, 5, 4, 6}, Ints{3, 4, 4, 6}, Ints{6, 5, 4, 3}}) {
     CheckSpGemm(a, FromRows({Columns(2, 3), Columns(1, 9), Columns(5, 2), Columns(6, 2), {5}, {}, last}, 12));
+  }
+}
+
+TEST_CASE("SpGEMM takes any number of shifted rows") {
+  Random random(1);
+  for (const Ints& left : Stencils()) {
+    for (const Ints& right : Stencils()) {
+      const SparseDraw draw = WithAnyTypes(random, {"csr"});
+      const auto edge = [&] { return random.Pick<int64_t>({9, 10, 33, 129, 130, 1000}); };
+      const SparseMatrix a = Stencil(random, draw, 400, left, edge());
+      SparseMatrix b = Stencil(random, draw, 400, right, edge());
+      SetIndex(b, random.Between(0, 300), 399);
+      if (left.size() < right.size()) {
+        // Its columns are renumbered.
+        b.columns = 1'000'000;
+        b.parts[SparsePart::kExtent] = Zeros(kUInt8, {b.rows, b.columns, 0});
+      }
+      CheckKernel("sparse.gemm_count", SpGemmCountNode(a, b));
+      CheckKernel("sparse.gemm", SpGemmNode(a, b));
+    }
+  }
+}
+
+TEST_CASE("SpGEMM names a shifted row whose offset is wrong") {
+  Random random(1);
+  const SparseMatrix a = Stencil(random, {"csr"}, 400, {-1, 0, 1}, 1000);
+  for (const int64_t error : {-1, 1, 100'000}) {
+    Node node = SpGemmNode(a, a);
+    Array& offsets = *node.inputs[SpGemmInput::kOffsets];
+    StoreInt(offsets.type, offsets.bytes.data(), 51, static_cast<int64_t>(offsets[51]) + error);
+    CheckError(ErrorCode::kInvalidArgument, {"not those of the product, at row 50"},
+               [&] { Run(*Tables()[0].backend, node, {}); });
   }
 }
 
