@@ -39,13 +39,17 @@ struct Floats {
 
 void PackTile(IntegerType /*type*/, const AnyMatrix& x, const PrunedTile& tile) {
   const int64_t vectors = VectorsOf(tile);
-  PackBlocks(tile, vectors, [&](int64_t first, int64_t depths, BitVector* to) {
-    for (int64_t row = 0; row < tile.rows; row += kWidth) {
-      ReadSquare(static_cast<const float*>(x.data) + row * x.row_stride + first * x.column_stride,
-                 x.row_stride, x.column_stride, Least(kWidth, tile.rows - row), depths, to + row / kWidth,
-                 vectors);
-    }
-  });
+  // The processor can follow a vector of rows through memory, but not a whole tile of them.
+  const int64_t at_once = x.column_stride == 1 ? kWidth : tile.rows;
+  for (int64_t top = 0; top < tile.rows; top += at_once) {
+    PackBlocks(tile, vectors, [&](int64_t first, int64_t depths, BitVector* to) {
+      for (int64_t row = top; row < top + at_once; row += kWidth) {
+        ReadSquare(static_cast<const float*>(x.data) + row * x.row_stride + first * x.column_stride,
+                   x.row_stride, x.column_stride, Least(kWidth, tile.rows - row), depths, to + row / kWidth,
+                   vectors);
+      }
+    });
+  }
 }
 
 template <int Vectors = kTileVectors>
