@@ -143,10 +143,8 @@ def beside_dense(name: str, path: Path, calls: dict[str, Tensors], rounds: int) 
         dense.append(Loaded(path, "never"))
     for size, inputs in calls.items():
         expected = dense[0].handle.run(inputs)
-        timers = (in_turn([each.timer(inputs, expected) for each in side]) for side in (chosen, dense))
-        yield compare(
-            f"{name} {size} ({chosen[0].pruned_layers})", next(timers), next(timers), SLOWDOWN_TARGET, rounds
-        )
+        ours, theirs = (in_turn([each.timer(inputs, expected) for each in side]) for side in (chosen, dense))
+        yield compare(f"{name} {size} ({chosen[0].pruned_layers})", ours, theirs, SLOWDOWN_TARGET, rounds)
 
 
 def densities(folder: Path, rounds: int) -> Iterator[bool]:

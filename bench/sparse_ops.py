@@ -2,7 +2,8 @@
 
 Each call is a whole product from Python, which allocates its result and lets it go. The three results are
 compared first. A ratio is plait's time over the peer's, as the median of the rounds, and may be at most 1.
-Eigen takes part for CSR. The last table shows that time and memory do not follow rows x columns.
+With few rounds it is that of their best times. Eigen takes part for CSR.
+The last table shows that time and memory do not follow rows x columns.
 
 Without words, 1e7 entries run in f64 alone. The words `1e7 f32` run the rest.
 """
@@ -25,7 +26,7 @@ from scipy import sparse
 from sparse_ops_engines import Call, Eigen, Plait
 
 TARGET = 1.0
-PATTERNS = ("banded", "stencil", "power-law", "random")
+PATTERNS = ("banded", "gappy", "stencil", "power-law", "random")
 TYPES: dict[str, Any] = {"f32": np.float32, "f64": np.float64}
 PER_ROW = 16
 BLOCK = 4
@@ -36,9 +37,8 @@ MOST_ROUNDS = 21
 ROUND_SECONDS = 0.002
 SHORT_SECONDS = 0.01
 ENOUGH_SECONDS = 0.6
-MOST_SECONDS = 3
-# Products that take this long together are timed as they are checked.
-ONCE_SECONDS = 8
+MOST_SECONDS = 20
+FEW_ROUNDS = 5
 
 
 @functools.lru_cache(maxsize=1)
@@ -49,6 +49,10 @@ def pattern_of(name: str, entries: int, per_row: int) -> Any:
     if name == "banded":
         rows = np.repeat(np.arange(size), per_row)
         columns = (rows + np.tile(np.arange(per_row) - per_row // 2, size)).clip(0, size - 1)
+    elif name == "gappy":
+        # A random quarter of a band, as in a mesh whose points are numbered well.
+        rows = rng.integers(size, size=entries)
+        columns = (rows + rng.integers(-2 * per_row, 2 * per_row, size=entries)).clip(0, size - 1)
     elif name == "stencil":
         # The five points of a Laplacian on a square grid, whatever `per_row` is.
         line = sparse.diags_array([1.0] * 3, offsets=(-1, 0, 1), shape=(math.isqrt(entries // 5),) * 2)
@@ -71,6 +75,7 @@ class Case:
     width: int
     """Of the dense operand, or 0 for the matrix times itself."""
     type: str
+    per_row: int
 
     def __str__(self) -> str:
         operator = {0: "spgemm", 1: "spmv"}.get(self.width, f"spmm{self.width}")
@@ -80,13 +85,13 @@ class Case:
         rng = np.random.default_rng(1)
         dtype, entries = TYPES[self.type], 10**self.power
         if self.format == "bsr":
-            blocks = pattern_of(self.pattern, entries // BLOCK**2, PER_ROW // BLOCK)
+            blocks = pattern_of(self.pattern, entries // BLOCK**2, max(self.per_row // BLOCK, 1))
             values = rng.random((blocks.nnz, BLOCK, BLOCK), dtype)
             a = sparse.bsr_array(
                 (values, blocks.indices, blocks.indptr), shape=(BLOCK * blocks.shape[0],) * 2
             )
         else:
-            a = pattern_of(self.pattern, entries, PER_ROW if self.width else SPGEMM_PER_ROW[self.power])
+            a = pattern_of(self.pattern, entries, self.per_row)
             # Its transpose is a matrix of the same kind.
             a = (a.T if self.format == "csc" else a.asformat(self.format)).astype(dtype)
         if self.width == 0:
@@ -94,11 +99,11 @@ class Case:
         return a, rng.random((a.shape[1], self.width) if self.width > 1 else a.shape[1], dtype)
 
 
-def all_cases() -> list[Case]:
+def all_cases(per_row: int | None) -> list[Case]:
     products = [("csr", width) for width in (1, 4, 32)]
     products += [*itertools.product(("coo", "csc", "bsr"), (1, 8)), ("csr", 0)]
     return [
-        Case(pattern, power, layout, width, name)
+        Case(pattern, power, layout, width, name, per_row or (PER_ROW if width else SPGEMM_PER_ROW[power]))
         for power, pattern, (layout, width), name in itertools.product(
             SPGEMM_PER_ROW, PATTERNS, products, TYPES
         )
@@ -121,7 +126,7 @@ def in_plaits_form(product: Any) -> list[np.ndarray]:
 
 
 def seconds_of(call: Call, clock: Callable[[], float]) -> float:
-    """The median of enough runs to fill a round. The first finds the heap as another engine left it."""
+    """The median of enough runs to fill a round, and of three short ones, whose first may find a cold heap."""
     times: list[float] = []
     while sum(times) < ROUND_SECONDS or (len(times) < 3 and sum(times) < SHORT_SECONDS):
         start = clock()
@@ -141,32 +146,29 @@ def alternate(calls: list[Call], clock: Callable[[], float]) -> list[list[float]
     return rounds
 
 
-def check_all(ours: Plait, theirs: Call, eigen: Eigen | None, clock: Callable[[], float]) -> list[float]:
-    """Compares the results, and returns the time of each."""
-    times = []
-
-    def timed(call: Call) -> Any:
-        start = clock()
-        result = call()
-        times.append(clock() - start)
-        return result
-
-    result = timed(ours)
-    check("SciPy", result, in_plaits_form(timed(theirs)))
+def check_all(ours: Plait, theirs: Call, eigen: Eigen | None) -> None:
+    result = ours()
+    check("SciPy", result, in_plaits_form(theirs()))
     if eigen:
-        check("Eigen", result, timed(lambda: eigen.result(result)))
-    return times
+        check("Eigen", result, eigen.result(result))
 
 
 def compare(case: Case, clock: Callable[[], float]) -> bool:
     a, b = case.operands()
     ours, theirs, eigen = Plait(a, b), lambda: a @ b, Eigen(a, b) if case.format == "csr" else None
     calls: list[Call] = [ours, theirs, eigen] if eigen else [ours, theirs]
-    first = check_all(ours, theirs, eigen, clock)
-    rounds = [first] if sum(first) > ONCE_SECONDS else alternate(calls, clock)
-    ratios = [statistics.median(times[0] / times[peer] for times in rounds) for peer in range(1, len(calls))]
+    check_all(ours, theirs, eigen)
+    rounds = alternate(calls, clock)
+    if len(rounds) < FEW_ROUNDS:
+        # A virtual machine's host can take as long again to supply fresh pages, to whichever engine asks.
+        compared = [[min(engine) for engine in zip(*rounds, strict=True)]]
+    else:
+        compared = rounds
+    ratios = [
+        statistics.median(times[0] / times[peer] for times in compared) for peer in range(1, len(calls))
+    ]
     holds = max(ratios) <= TARGET
-    own = statistics.median(times[0] for times in rounds)
+    own = statistics.median(times[0] for times in compared)
     cells = "".join(f"{ratio:8.2f}" for ratio in ratios)
     print(f"{case}{len(rounds):8}{own * 1e3:10.3f}{cells:16}", "" if holds else " MISSED", flush=True)
     return holds
@@ -206,13 +208,16 @@ def show_growth(clock: Callable[[], float]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the lines that have all of these, or `growth`")
+    parser.add_argument("--per-row", type=int, help="the entries of a row, on average")
     parser.add_argument("--quick", action="store_true", help="leave out 1e7 entries")
     parser.add_argument(
         "--cpu-time", action="store_true", help="use the thread's CPU time, on a busy machine"
     )
     arguments = parser.parse_args()
     clock = time.thread_time if arguments.cpu_time else time.perf_counter
-    cases = [case for case in all_cases() if all(word in str(case) for word in arguments.words)]
+    cases = [
+        case for case in all_cases(arguments.per_row) if all(word in str(case) for word in arguments.words)
+    ]
     largest = [] if arguments.quick else list(TYPES) if arguments.words else ["f64"]
     cases = [case for case in cases if case.power < 7 or case.type in largest]
     with_growth = arguments.words in ([], ["growth"])

@@ -21,14 +21,20 @@ library_sources += files(
   'memory/resident.cpp',
   'memory/tenancy.cpp',
   'network_table.cpp',
-  'runtime.cpp',
   'signature.cpp',
   'threads/job_queue.cpp',
   'threads/scheduler.cpp',
   'threads/threadpool.cpp',
   'threads/worker_pool.cpp',
 )
-cold_sources += files('backend_table.cpp', 'convert.cpp', 'load/network.cpp', 'load/partition.cpp', 'profile.cpp')
+cold_sources += files(
+  'backend_table.cpp',
+  'convert.cpp',
+  'load/network.cpp',
+  'load/partition.cpp',
+  'profile.cpp',
+  'runtime.cpp',  # It only passes a run on.
+)
 if not get_option('cpu')
   library_sources += files('without_cpu.cpp')
 endif

@@ -83,6 +83,16 @@ TEST_CASE("a tensor is read only as its own type") {
   CheckError(ErrorCode::kInvalidArgument, {"\"t\"", "f32", "i32"}, [&] { tensor.As<int32_t>(); });
 }
 
+TEST_CASE("a tensor has its own size, zeros and alignment, from the heap or in pages") {
+  constexpr int64_t kFourMebibytes = 1 << 20;
+  for (const int64_t count : {kFourMebibytes, kFourMebibytes + 1, kFourMebibytes * 3 / 2}) {
+    Tensor tensor("t", kF32, {count});
+    const std::span<float> elements = tensor.As<float>();
+    CHECK(std::ranges::count(elements, 0.0F) == count);
+    CHECK(reinterpret_cast<uintptr_t>(elements.data()) % kMemoryAlignment == 0);
+  }
+}
+
 TEST_CASE("strided copies follow zero and negative strides") {
   Floats source = {0, 1, 2};
   Floats dense(6);

@@ -168,6 +168,7 @@ constexpr TypedSparseKernels kTyped{
     .multiply_blocks = MultiplyBlocks<T>,
     .multiply_columns = MultiplyColumns<T>,
     .scatter = Scatter<T>,
+    .unify_nans = UnifyNans<T>,
     .sample = Sample<T>,
     .multiply_planes = MultiplyPlanes<T>,
     .multiply_panel = MultiplyPanel<T>,

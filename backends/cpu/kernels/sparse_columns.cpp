@@ -1,5 +1,5 @@
-/// Products of CSC with a dense operand, on one thread. They have the bits of those in sparse_scatter.cpp,
-/// which serve several.
+/// Products of CSC with a dense operand, on one thread. With their NaNs unified, they have the bits of
+/// those in sparse_scatter.cpp, which serve several.
 #include "backends/cpu/kernels/sparse_diagonals.hpp"
 #include "backends/cpu/kernels/sparse_entries.hpp"
 
@@ -25,10 +25,10 @@ PLAIT_KERNEL bool AddEachColumn(const SparseProduct& given, IndexRange columns) 
   return true;
 }
 
-/// For shifted columns. The lowest diagonal comes first, so that each row still gets its terms from left to
-/// right.
+/// For valid shifted columns. The lowest diagonal comes first, so that each row still gets its terms from
+/// left to right.
 template <class T, class Index>
-PLAIT_KERNEL bool AddDiagonals(const SparseProduct& product, IndexRange columns) {
+PLAIT_INLINE void AddDiagonals(const SparseProduct& product, IndexRange columns) {
   constexpr int kLanes = kStepLanes<T>;
   using V = Lanes<T, kLanes>;
   const Index* offsets = static_cast<const Index*>(product.outer.data) + columns.begin;
@@ -37,15 +37,11 @@ PLAIT_KERNEL bool AddDiagonals(const SparseProduct& product, IndexRange columns)
   const T* x = static_cast<const T*>(product.b) + columns.begin;
   const int64_t length = offsets[1] - offsets[0];
   const int64_t count = columns.end - columns.begin;
-  if (rows[0] < 0 || !IsBelow(rows[count * length - 1], product.rows) ||
-      CountFallsOf(rows, length - 1, /*or_equal=*/true) > 0) {
-    return AddEachColumn<T, Index>(product, columns);
-  }
   for (int64_t diagonal = length - 1; diagonal >= 0; --diagonal) {
     T* y = static_cast<T*>(product.y) + rows[diagonal];
     const T* along = values + diagonal;
     // The next batch, in the order of memory.
-    const int64_t next = (2 * length - 1 - diagonal) * count;
+    const int64_t next = (length - 1 - diagonal) * count + kMostShifted * length;
     int64_t column = 0;
     for (; column + 2 * kLanes <= count; column += 2 * kLanes) {
       Prefetch(values, next + column);
@@ -53,12 +49,29 @@ PLAIT_KERNEL bool AddDiagonals(const SparseProduct& product, IndexRange columns)
       PLAIT_UNROLL
       for (int64_t lane = column; lane < column + 2 * kLanes; lane += kLanes, along += kLanes * length) {
         Write(y + lane, Read<V>(y + lane) + AlongDiagonal(along, length) * Read<V>(x + lane));
+        // Or GCC keeps a pointer for each lane, and runs out of registers.
         asm("" : "+r"(along));
       }
     }
     for (; column < count; ++column) {
       y[column] += values[column * length + diagonal] * x[column];
     }
+  }
+}
+
+template <class T, class Index>
+PLAIT_KERNEL bool AddShiftedColumns(const SparseProduct& product, IndexRange columns) {
+  const auto* offsets = static_cast<const Index*>(product.outer.data);
+  const auto* rows = static_cast<const Index*>(product.inner.data);
+  const int64_t length = offsets[columns.begin + 1] - offsets[columns.begin];
+  if (rows[offsets[columns.begin]] < 0 || !IsBelow(rows[offsets[columns.end] - 1], product.rows) ||
+      CountFallsOf(rows + offsets[columns.begin], length - 1, /*or_equal=*/true) > 0) {
+    return AddEachColumn<T, Index>(product, columns);
+  }
+  // Each diagonal passes over all the values of a piece.
+  const int64_t piece = length > 2 * kStep ? kMostShifted / 4 : kMostShifted;
+  for (int64_t column = columns.begin; column < columns.end; column += piece) {
+    AddDiagonals<T, Index>(product, {column, Least(column + piece, columns.end)});
   }
   return true;
 }
@@ -136,12 +149,13 @@ PLAIT_KERNEL bool AddColumnsInWindows(const SparseProduct product) {
 /// For a matrix b, whose row stays in registers. y is cleared just ahead of the band, which saves a pass
 /// through memory.
 template <class T, class Index, class Tile>
-PLAIT_KERNEL bool ColumnsInTile(const SparseProduct product, const Tile tile) {
+PLAIT_KERNEL bool ColumnsInTile(const SparseProduct product, const Tile tile, bool& may_have_nans) {
   constexpr int64_t kClearedAhead = 32;
   const auto* values = static_cast<const T*>(product.values);
   const auto* rows = static_cast<const Index*>(product.inner.data);
   const auto* offsets = static_cast<const Index*>(product.outer.data);
   T* first = static_cast<T*>(product.y) + tile.column;
+  typename Tile::V total{};
   int64_t cleared = 0;
   const auto clear_before = [&](int64_t end) {
     for (const typename Tile::V zeros[Tile::kVectors] = {}; cleared < end; ++cleared) {
@@ -164,36 +178,76 @@ PLAIT_KERNEL bool ColumnsInTile(const SparseProduct product, const Tile tile) {
       tile.Load(y, sums);
       Tile::Add(sums, values[entry], met);
       tile.Store(y, sums);
+      PLAIT_UNROLL
+      for (int vector = 1; vector < Tile::kVectors; ++vector) {
+        sums[0] += sums[vector];
+      }
+      total += sums[0];
     }
   }
   clear_before(product.rows);
+  may_have_nans = may_have_nans || __builtin_isnan(SumOfLanes<T>(total));
   return true;
 }
 
 template <class T, class Index>
-bool ColumnsWith(const SparseProduct& product) {
-  if (product.width > 1) {
-    return ForFewestVectors<T>(product.width,
-                               [&](auto tile) { return ColumnsInTile<T, Index>(product, tile); });
-  }
+bool ColumnsByVector(const SparseProduct& product) {
   __builtin_memset(product.y, 0, product.rows * sizeof(T));
   constexpr int64_t kShortColumn = 4;
-  constexpr int64_t kMostShifted = 64;
   // There the processor can foresee the ends of the loops.
   if (product.entries / kShortColumn <= product.columns || HasEvenLines<Index>(product, product.columns)) {
-    return ForEachBatch<Index>(product, {0, product.columns}, kMostShifted, AddDiagonals<T, Index>,
+    return ForEachBatch<Index>(product, {0, product.columns}, AddShiftedColumns<T, Index>,
                                AddEachColumn<T, Index>);
   }
   return AddColumnsInWindows<T, Index>(product);
 }
 
+template <class T, class Index>
+bool ColumnsWith(const SparseProduct& product) {
+  bool may_have_nans = product.width == 1;
+  const auto in_tile = [&](auto tile) { return ColumnsInTile<T, Index>(product, tile, may_have_nans); };
+  if (!(product.width == 1 ? ColumnsByVector<T, Index>(product)
+                           : ForFewestVectors<T>(product.width, in_tile))) {
+    return false;
+  }
+  if (may_have_nans) {
+    UnifyNans<T>(product.y, product.rows * product.width);
+  }
+  return true;
+}
+
 }  // namespace
+
+template <class T>
+void UnifyNans(void* data, int64_t count) {
+  constexpr int kLanes = kLightLanesOf<T>;
+  constexpr int64_t kBatch = 512;
+  using V = Lanes<T, kLanes>;
+  T* numbers = static_cast<T*>(data);
+  for (int64_t first = 0; first < count; first += kBatch) {
+    // A sum is NaN if any term is, and seldom otherwise.
+    V sums[4] = {};
+    for (int64_t at = first; at < first + kBatch && first + kBatch <= count; at += 4 * kLanes) {
+      PLAIT_UNROLL
+      for (int part = 0; part < 4; ++part) {
+        sums[part] += Read<V>(numbers + at + part * kLanes);
+      }
+    }
+    if (first + kBatch > count || __builtin_isnan(SumOfLanes<T>(sums[0] + sums[1] + sums[2] + sums[3]))) {
+      for (int64_t at = first; at < Least(first + kBatch, count); ++at) {
+        numbers[at] = __builtin_isnan(numbers[at]) ? static_cast<T>(__builtin_nan("")) : numbers[at];
+      }
+    }
+  }
+}
 
 template <class T>
 bool MultiplyColumns(const SparseProduct& product) {
   return product.inner.is_wide ? ColumnsWith<T, int64_t>(product) : ColumnsWith<T, int32_t>(product);
 }
 
+template void UnifyNans<float>(void*, int64_t);
+template void UnifyNans<double>(void*, int64_t);
 template bool MultiplyColumns<float>(const SparseProduct&);
 template bool MultiplyColumns<double>(const SparseProduct&);
 

@@ -71,21 +71,19 @@ using BatchProduct = bool (*)(const SparseProduct& product, IndexRange lines);
 
 /// Gives the lines in order to `shifted` or `plain`, until one returns false. The first offset is valid.
 template <class Index>
-PLAIT_INLINE bool ForEachBatch(const SparseProduct& product, IndexRange lines, int64_t most_shifted,
-                               BatchProduct shifted, BatchProduct plain) {
-  constexpr int64_t kLongestPause = 4 * kCheckedLines;
+PLAIT_INLINE bool ForEachBatch(const SparseProduct& product, IndexRange lines, BatchProduct shifted,
+                               BatchProduct plain) {
   int64_t pause = kCheckedLines;
   for (int64_t line = lines.begin; line < lines.end;) {
     const int64_t count = CountShiftedLines(static_cast<const Index*>(product.outer.data),
                                             static_cast<const Index*>(product.inner.data), product.entries,
-                                            {line, Least(line + most_shifted, lines.end)});
+                                            {line, Least(line + kMostShifted, lines.end)});
     const bool is_shifted = count >= kLeastShifted;
     const IndexRange batch{line, Least(line + (is_shifted ? count : count - 1 + pause), lines.end)};
     if (!(is_shifted ? shifted : plain)(product, batch)) {
       return false;
     }
-    // A grid's edge interrupts them only briefly.
-    pause = is_shifted ? 2 : Least(2 * pause, kLongestPause);
+    pause = is_shifted ? kShortestPause : Least(2 * pause, kLongestPause);
     line = batch.end;
   }
   return true;
@@ -97,8 +95,6 @@ PLAIT_INLINE Lanes<T, kStepLanes<T>> AlongDiagonal(const T* values, int64_t leng
   const int64_t apart[] = {0, length, 2 * length, 3 * length};
   return Gather(values, apart);
 }
-
-inline constexpr int64_t kMostShiftedRows = 128;
 
 /// A row and the shifted ones after it, which are at least kLeastShifted together.
 template <class T, class Index>

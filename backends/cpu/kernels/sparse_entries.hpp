@@ -14,6 +14,8 @@ bool MultiplyBlocks(const SparseProduct& product, IndexRange rows);
 template <class T>
 bool MultiplyColumns(const SparseProduct& product);
 template <class T>
+void UnifyNans(void* data, int64_t count);
+template <class T>
 bool Scatter(const ScatteredEntries& list);
 template <class T>
 void MultiplyPlanes(const SparseProduct& product, IndexRange rows, const void* planes);

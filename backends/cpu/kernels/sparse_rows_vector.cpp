@@ -47,7 +47,7 @@ PLAIT_KERNEL void RowsInSteps(const SparseProduct& product, IndexRange rows) {
 }
 
 /// The same an entry at a time: for short rows, and for the last ones.
-template <class T, class Index, bool kIsFar = false>
+template <class T, class Index, bool kPrefetches = false>
 PLAIT_KERNEL bool RowsByEntry(const SparseProduct& given, IndexRange rows) {
   const SparseProduct product = given;
   const auto* offsets = static_cast<const Index*>(product.outer.data);
@@ -59,7 +59,7 @@ PLAIT_KERNEL bool RowsByEntry(const SparseProduct& given, IndexRange rows) {
     }
     T sum = 0;
     for (; entry < end; ++entry) {
-      if constexpr (kIsFar) {
+      if constexpr (kPrefetches) {
         Prefetch(static_cast<const T*>(product.b), inner[Least(entry + kElementsAhead, product.entries - 1)]);
       }
       if (!IsBelow(inner[entry], product.columns)) [[unlikely]] {
@@ -177,6 +177,7 @@ PLAIT_KERNEL bool EvenShortRows(const SparseProduct& product, IndexRange rows) {
       for (int part = 0; part < kStep; ++part) {
         sum += values[entry + part] * x[inner[entry + part]];
       }
+      // Or GCC works out anew where the loop has left it.
       asm("" : "+r"(entry));
     }
     PLAIT_UNROLL
@@ -210,8 +211,8 @@ BatchProduct ForShortRows(const SparseProduct& product) {
   if (product.entries / (2 * kStep) >= product.rows || !HasEvenLines<Index>(product, product.rows)) {
     return RowsInBatch<T, Index>;
   }
-  constexpr int64_t kFarElements = kFarVectorBytes / sizeof(T);
-  return product.columns > kFarElements ? RowsByEntry<T, Index, true> : EvenShortRows<T, Index>;
+  constexpr int64_t kUncachedElements = kUncachedVectorBytes / sizeof(T);
+  return product.columns > kUncachedElements ? RowsByEntry<T, Index, true> : EvenShortRows<T, Index>;
 }
 
 /// For rows whose ends the processor can foresee.
@@ -219,8 +220,7 @@ template <class T, class Index>
 bool RowsInBatches(const SparseProduct& product, IndexRange rows) {
   // Short rows leave much of their steps empty.
   if (product.entries / (3 * kStep) < product.rows) {
-    return ForEachBatch<Index>(product, rows, kMostShiftedRows, RowsOnDiagonals<T, Index>,
-                               ForShortRows<T, Index>(product));
+    return ForEachBatch<Index>(product, rows, RowsOnDiagonals<T, Index>, ForShortRows<T, Index>(product));
   }
   for (int64_t row = rows.begin; row < rows.end; row += kCheckedLines) {
     if (!RowsInBatch<T, Index>(product, {row, Least(row + kCheckedLines, rows.end)})) {

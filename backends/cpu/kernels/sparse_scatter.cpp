@@ -79,14 +79,13 @@ class Entries {
 
   /// The same bits for even runs, many of which may be shifted rows.
   static PLAIT_KERNEL bool ToVectorInRuns(const Entries list) {
-    constexpr int64_t kLongestPause = 4 * kCheckedLines;
-    for (int64_t entry = 0, pause = 1; entry < list.count_;) {
+    for (int64_t entry = 0, pause = kShortestPause; entry < list.count_;) {
       const ShiftedRows<T, Index> rows = list.ShiftedFrom(entry);
       if (rows.count < kLeastShifted) {
         if (!list.AddRuns(entry, pause)) {
           return false;
         }
-        pause = Least(pause + 1, kLongestPause);
+        pause = Least(2 * pause, kLongestPause);
         continue;
       }
       const int64_t end = entry + rows.count * rows.length;
@@ -99,7 +98,7 @@ class Entries {
         PrefetchStream(list.rows_ + entry);
       }
       entry = end;
-      pause = 1;
+      pause = kShortestPause;
     }
     return true;
   }
@@ -165,7 +164,7 @@ class Entries {
     while (first + length < count_ && rows_[first + length] == rows_[first]) {
       ++length;
     }
-    int64_t shifted = Least(count_ - first, kMostShiftedRows * length) - length;
+    int64_t shifted = Least(count_ - first, kMostShifted * length) - length;
     shifted = CountShifted(columns_ + first, shifted, length, 1);
     shifted = CountShifted(rows_ + first, shifted, length, 1);
     return {values_ + first, columns_ + first, length, 1 + shifted / length};

@@ -41,10 +41,10 @@ struct IndexBounds {
 /// Entries are taken a *window* at a time where they need several passes, and stay in the L1 cache meanwhile.
 inline constexpr int64_t kSparseWindow = 512;
 
-/// A *run* is the neighbouring entries of one row. All but the last are hints.
+/// A *run* is the neighbouring entries of one row. kEvenRuns and kUnevenRuns are only hints.
 enum class EntryOrder : uint8_t {
   kAny,
-  kByColumn,
+  kByColumn,    ///< Only the rows have indices that follow the list.
   kEvenRuns,    ///< Short ones, most of which are as long as the one before.
   kUnevenRuns,  ///< Other short ones.
   kLongRuns,    ///< For a window at most, and a vector. Each run is summed first.
@@ -96,9 +96,12 @@ struct TypedSparseKernels {
   bool (*multiply_rows)(const SparseProduct& product, IndexRange rows);
   /// The same for rows of blocks of BSR.
   bool (*multiply_blocks)(const SparseProduct& product, IndexRange rows);
-  /// Writes all of y for CSC, whose offsets are valid. With a matrix it prefetches nothing.
+  /// Writes all of y for CSC, whose offsets are valid, and unifies its NaNs. With a matrix it prefetches
+  /// nothing.
   bool (*multiply_columns)(const SparseProduct& product);
   bool (*scatter)(const ScatteredEntries& list);
+  /// Makes all NaNs among these the same one.
+  void (*unify_nans)(void* numbers, int64_t count);
   void (*sample)(const SampledProduct& product);
 
   // For 2:4. Broken places give wrong sums, but are safe.
@@ -110,10 +113,16 @@ struct TypedSparseKernels {
 
 /// From here on a vector starts to outgrow the L3 cache, and even the shortest loops gain by prefetching from
 /// it.
-inline constexpr int64_t kFarVectorBytes = 6 << 20;
+inline constexpr int64_t kUncachedVectorBytes = 6 << 20;
 
 /// Fewer shifted lines are not worth a method of their own.
 inline constexpr int64_t kLeastShifted = 8;
+/// So many lines of a stencil stay in the L1 cache from their check to their product.
+inline constexpr int64_t kMostShifted = 128;
+/// After too few, a *pause* of lines is taken as it is. It starts as long as the edge of a grid, and doubles
+/// while none are found.
+inline constexpr int64_t kShortestPause = 2;
+inline constexpr int64_t kLongestPause = 128;
 
 struct SparseKernels {
   /// For one index or more.

@@ -27,21 +27,16 @@ class RowBatches {
     if (next_ == end_) {
       return std::nullopt;
     }
-    const int64_t count = CountShifted({model_, std::min(model_ + kMostRows, end_)});
+    const int64_t count = CountShifted({model_, std::min(model_ + kMostShifted, end_)});
     const bool has_shifted = count >= kLeastShifted;
     const int64_t end = std::min(model_ + (has_shifted ? count : pause_), end_);
     const int64_t middle = has_shifted ? model_ + 1 : end;
-    // A grid's edge interrupts them only briefly.
-    pause_ = has_shifted ? 1 : std::min(pause_ + 1, kLongestPause);
-    model_ = count == kMostRows ? end - 1 : end;
+    pause_ = has_shifted ? kShortestPause : std::min(2 * pause_, kLongestPause);
+    model_ = count == kMostShifted ? end - 1 : end;
     return RowBatch{{std::exchange(next_, end), middle}, {middle, end}};
   }
 
  private:
-  /// Those of a stencil stay in the L1 cache.
-  static constexpr int64_t kMostRows = 128;
-  static constexpr int64_t kLongestPause = 64;
-
   /// The first of these rows, and the shifted ones after it.
   int64_t CountShifted(IndexRange rows) const {
     const auto count_in = [&](const Factor<Index>& matrix, int64_t first, int64_t most) {
@@ -62,8 +57,8 @@ class RowBatches {
   Factor<Index> b_;
   int64_t next_;
   int64_t end_;
-  int64_t model_;      ///< The row that shifted ones would follow: `next_`, or the one before it.
-  int64_t pause_ = 1;  ///< How many rows to take as they are, before looking again.
+  int64_t model_;  ///< The row that shifted ones would follow: `next_`, or the one before it.
+  int64_t pause_ = kShortestPause;
 };
 
 /// See CountRows().

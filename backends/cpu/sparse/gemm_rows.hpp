@@ -332,7 +332,8 @@ class RowMultiplier {
     int64_t entry = 0;
     for (uint32_t key = *next; entry < length && next < end; ++entry) {
       const uint32_t last = key | numbers;
-      T sum = terms_[key & numbers];
+      // From zero, so that -0 becomes 0 as by the other methods.
+      T sum = T{0} + terms_[key & numbers];
       for (key = *++next; __builtin_expect(key <= last, 0); key = *++next) {
         sum += terms_[key & numbers];
       }

@@ -165,14 +165,17 @@ PrunedSize Pack(const Kernels& kernels, const WeightMatrix& weights, void* packe
   const PrunedKernels& own = PrunedKernelsOf(kernels, weights);
   auto* bytes = static_cast<std::byte*>(packed);
   if (weights.type == DataType::kFloat32) {
-    return own.groups > 1 ? Packer<PrunedWideFloats>(own, weights, bytes).Run()
-                          : Packer<PrunedFloats>(own, weights, bytes).Run();
+    return own.groups == PrunedWideFloats::kGroups ? Packer<PrunedWideFloats>(own, weights, bytes).Run()
+                                                   : Packer<PrunedFloats>(own, weights, bytes).Run();
   }
-  if (own.groups == PrunedMediumBytes::kGroups) {
-    return Packer<PrunedMediumBytes>(own, weights, bytes).Run();
+  switch (own.groups) {
+    case PrunedWideBytes::kGroups:
+      return Packer<PrunedWideBytes>(own, weights, bytes).Run();
+    case PrunedMediumBytes::kGroups:
+      return Packer<PrunedMediumBytes>(own, weights, bytes).Run();
+    default:
+      return Packer<PrunedBytes>(own, weights, bytes).Run();
   }
-  return own.groups > 1 ? Packer<PrunedWideBytes>(own, weights, bytes).Run()
-                        : Packer<PrunedBytes>(own, weights, bytes).Run();
 }
 
 /// All that the packed bytes depend on, beside the constant.

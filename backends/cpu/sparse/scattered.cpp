@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <numbers>
 #include <optional>
 #include <span>
-#include <utility>
 
 #include "backends/cpu/sparse/products.hpp"
 #include "core/fail.hpp"
@@ -71,10 +71,10 @@ class ScatteredProduct final : public SparseWorkload {
     if (middle < kSparseWindow) {
       return false;
     }
-    // Even steps could all land on the edges of a grid.
+    // At the golden ratio, since even steps could all land on the edges of a grid.
     for (int64_t sample = 0, column = product.columns - kLeastShifted; sample < kSamples && column > 0;
          ++sample) {
-      column = column / 19 * 13;
+      column = static_cast<int64_t>(static_cast<double>(column) / std::numbers::phi);
       if (Sparse().count_shifted(product.outer, product.inner, product.entries,
                                  {column, column + kLeastShifted}) == kLeastShifted) {
         return true;
@@ -84,38 +84,67 @@ class ScatteredProduct final : public SparseWorkload {
     return met.least >= 0 && met.greatest - met.least < kCachedElements / std::max<int64_t>(product.width, 1);
   }
 
+  /// On one thread.
+  bool GoesByColumn(const SparseParts& a, const SparseProduct& product) const {
+    return a.format == SparseFormat::kCsc && (product.width == 1 || IsBand(product));
+  }
+
+  /// For where one thread and several use different instructions. Of two NaNs that meet, the order of the
+  /// operands picks one.
+  void UnifyNans(const SparseParts& a, const SparseProduct& product, IndexRange rows) const {
+    const int64_t row_bytes = product.width * ElementBytes(a.values.type);
+    Typed().unify_nans(static_cast<std::byte*>(product.y) + rows.begin * row_bytes,
+                       (rows.end - rows.begin) * product.width);
+  }
+
   bool AddAll(const SparseParts& a, const SparseProduct& product) const {
-    if (a.format == SparseFormat::kCsc && (product.width == 1 || IsBand(product))) {
+    if (GoesByColumn(a, product)) {
       return Typed().multiply_columns(product);
     }
     Clear(a, product, {0, a.rows});
-    return Add(a, product, OrderOf(a), {0, product.entries}, {0, a.rows});
+    const bool is_valid = Add(a, product, OrderOf(a), {0, product.entries}, {0, a.rows});
+    if (product.width == 1) {
+      UnifyNans(a, product, {0, a.rows});
+    }
+    return is_valid;
   }
 
-  /// By a sample from the middle.
+  /// The runs among some entries from the middle of COO.
+  struct RunSample {
+    explicit RunSample(const SparseParts& a) {
+      constexpr int64_t kMostEntries = 256;
+      const int64_t middle = a.outer.shape[0] / 2;
+      entries = std::min(middle / 8, kMostEntries);
+      for (int64_t at = middle, start = at, last_length = 0; at < middle + entries; ++at) {
+        if (IndexAt(a.outer, at) != IndexAt(a.outer, at - 1)) {
+          ++runs;
+          uneven += at - start != last_length ? 1 : 0;
+          shifted += static_cast<uint64_t>(IndexAt(a.inner, at)) - IndexAt(a.inner, start) == 1 ? 1 : 0;
+          last_length = at - start;
+          start = at;
+        }
+      }
+    }
+
+    int64_t entries = 0;
+    int64_t runs = 0;
+    int64_t uneven = 0;   ///< Runs that are not as long as the one before.
+    int64_t shifted = 0;  ///< Those that begin a column further on.
+  };
+
   static EntryOrder OrderOf(const SparseParts& a) {
     if (a.format == SparseFormat::kCsc) {
       return EntryOrder::kByColumn;
     }
-    const int64_t middle = a.outer.shape[0] / 2;
-    const int64_t sample = std::min<int64_t>(middle / 8, 256);
-    int64_t runs = 0;
-    int64_t changes = 0;
-    int64_t shifted = 0;
-    for (int64_t at = middle, start = at, length = 0; at < middle + sample; ++at) {
-      if (IndexAt(a.outer, at) != IndexAt(a.outer, at - 1)) {
-        ++runs;
-        changes += std::exchange(length, at - start) != at - start ? 1 : 0;
-        shifted += static_cast<uint64_t>(IndexAt(a.inner, at)) - IndexAt(a.inner, start) == 1 ? 1 : 0;
-        start = at;
-      }
-    }
-    if (3 * runs > 2 * sample || runs * kLongRun <= sample) {
+    const RunSample sample(a);
+    const bool are_mostly_single = sample.entries - sample.runs < sample.runs / 2;
+    if (are_mostly_single || sample.runs * kLongRun <= sample.entries) {
       return EntryOrder::kAny;
     }
     // The kernel for even runs does not prefetch.
-    const bool is_near = shifted > runs / 2 || a.columns * ElementBytes(a.values.type) < kFarVectorBytes;
-    return changes <= runs / 4 && is_near ? EntryOrder::kEvenRuns : EntryOrder::kUnevenRuns;
+    const bool is_near = sample.shifted > sample.runs / 2 ||
+                         a.columns < kUncachedVectorBytes / static_cast<int64_t>(ElementBytes(a.values.type));
+    return sample.uneven <= sample.runs / 4 && is_near ? EntryOrder::kEvenRuns : EntryOrder::kUnevenRuns;
   }
 
   /// The first and last row of a list of COO, if its rows never fall, and are few.
@@ -245,12 +274,16 @@ class ScatteredProduct final : public SparseWorkload {
       return AddAll(a, product);
     }
     const EntryOrder order = OrderOf(a);
+    const bool unifies = product.width == 1 || GoesByColumn(a, product);
     return AllShares(context, tasks, kTaskCost, [&](IndexRange task, size_t /*worker*/) {
       const IndexRange own{first_row(task.begin), first_row(task.end)};
       Clear(a, product, own);
       bool is_valid = true;
       for (int64_t chunk = 0; chunk < chunks && is_valid; ++chunk) {
         is_valid = !meets(task.begin, chunk) || Add(a, product, order, positions(chunk), own);
+      }
+      if (unifies) {
+        UnifyNans(a, product, own);
       }
       return is_valid;
     });

@@ -118,6 +118,7 @@ std::pair<BackendId, ExecutionData>& WorkingMemHandle::GetExecutionDataAt(size_t
 std::vector<PlannedCopy> WorkingMemHandle::GetCopies() {
   return Exclusively([&] {
     const std::vector<Space>& spaces = network_->program.spaces;
+    // A stable sort of these would take 25 kB of code.
     std::multimap<size_t, PlannedCopy> by_workload;
     const auto add = [&](size_t workload, const BackendId& from, const BackendId& to,
                          const PlannedTensor& tensor) {

@@ -1,6 +1,8 @@
 /// The sparse kernels at sizes that cross their windows, tiles and tasks.
 #include "graph/ops/sparse.hpp"
 
+#include <cmath>
+
 #include "backends/cpu/probe.hpp"
 #include "backends/sparse_matrix.hpp"
 #include "core/element.hpp"
@@ -213,15 +215,22 @@ TEST_CASE("Sparse products refuse a diagonal that leaves the matrix") {
   }
 }
 
-TEST_CASE("Products of a stencil have the same bits on any threads") {
+TEST_CASE("Products of a stencil have the same bits on any threads, even where NaNs meet") {
   Random random(1);
   for (const std::string_view format : {"csr", "coo", "csc"}) {
     for (const int64_t width : {1, 8}) {
       SparseMatrix a = Stencil(random, WithAnyTypes(random, {format}), 30'000, {-173, -1, 0, 1, 173}, 173);
       a.parts[0] = random.Uniform(a.parts[0].shape, -1, 1, a.parts[0].type);
-      const Node node = SparseNode(random, "SpMM", a, width);
-      const Subject& table = Tables()[0];
-      CHECK((Observe(table, node, {}).outputs[0].bytes == Observe(table, node, kThreads).outputs[0].bytes));
+      Node node = SparseNode(random, "SpMM", a, width);
+      for (Array* operand : {&*node.inputs[SparsePart::kValues], &*node.inputs[kDenseOperand]}) {
+        for (int64_t at = 0; at < 20'000; at += random.Between(1, 9)) {
+          StoreFloat(operand->type, operand->bytes.data(), at, random.Pick({NAN, -NAN}));
+        }
+      }
+      for (const Subject& table : Tables()) {
+        INFO(table.name << ": " << Describe(node));
+        CHECK((Observe(table, node, {}).outputs[0].bytes == Observe(table, node, kThreads).outputs[0].bytes));
+      }
     }
   }
 }
@@ -425,6 +434,17 @@ TEST_CASE("SpGEMM takes any number of shifted rows") {
       CheckKernel("sparse.gemm", SpGemmNode(a, b));
     }
   }
+}
+
+TEST_CASE("SpGEMM gives no negative zero, by any method") {
+  Random random(1);
+  SparseMatrix a = Stencil(random, {"csr"}, 400, {0}, 50);
+  SparseMatrix b = Stencil(random, {"csr"}, 400, {-7, 0, 1}, 1000);
+  a.parts[0] = random.Uniform(a.parts[0].shape, -2, -1, kFloat32);
+  b.parts[0] = Zeros(kFloat32, b.parts[0].shape);
+  const Array values = Observe(Tables()[0], SpGemmNode(a, b), {}).outputs[0];
+  CHECK(values.shape[0] > 1000);
+  CHECK((values.bytes == Zeros(kFloat32, values.shape).bytes));
 }
 
 TEST_CASE("SpGEMM names a shifted row whose offset is wrong") {
