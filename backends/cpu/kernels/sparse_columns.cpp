@@ -156,6 +156,8 @@ PLAIT_KERNEL bool ColumnsInTile(const SparseProduct product, const Tile tile, bo
   const auto* offsets = static_cast<const Index*>(product.outer.data);
   T* first = static_cast<T*>(product.y) + tile.column;
   typename Tile::V total{};
+  constexpr int64_t kCopied = 32;
+  Index copy[kCopied];
   int64_t cleared = 0;
   const auto clear_before = [&](int64_t end) {
     for (const typename Tile::V zeros[Tile::kVectors] = {}; cleared < end; ++cleared) {
@@ -165,8 +167,16 @@ PLAIT_KERNEL bool ColumnsInTile(const SparseProduct product, const Tile tile, bo
   for (int64_t column = 0, entry = 0; column < product.columns; ++column) {
     typename Tile::V met[Tile::kVectors];
     tile.Load(static_cast<const T*>(product.b) + column * product.width + tile.column, met);
-    for (const int64_t end = offsets[column + 1]; entry < end; ++entry) {
-      const int64_t row = rows[entry];
+    const int64_t end = offsets[column + 1];
+    // The indices of a band can keep step with y, and lie a multiple of 4 KiB from its last stores for good.
+    // Their loads would then wait for those, and double the time. A copy stays in its place.
+    const Index* own = rows + entry;
+    if (end - entry > kCopied / 4 && end - entry <= kCopied && entry + kCopied <= product.entries) {
+      __builtin_memcpy(copy, own, sizeof(copy));
+      own = copy;
+    }
+    for (; entry < end; ++entry) {
+      const int64_t row = *own++;
       if (!IsBelow(row, cleared)) [[unlikely]] {
         if (!IsBelow(row, product.rows)) {
           return false;
