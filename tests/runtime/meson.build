@@ -8,7 +8,7 @@ test('runtime', runtime_test, timeout: 300)
 # tools/test runs this suite under ThreadSanitizer too.
 concurrency_test = executable('concurrency_test',
   'allocation_test.cpp', 'budget_test.cpp', 'chain_test.cpp', 'concurrency_test.cpp', 'device_traffic_test.cpp',
-  'own_state_test.cpp', 'state_test.cpp', 'threadpool_test.cpp', 'threads_test.cpp',
+  'manager_test.cpp', 'own_state_test.cpp', 'state_test.cpp', 'threadpool_test.cpp', 'threads_test.cpp',
   dependencies: test_support,
   override_options: test_options,
 )

@@ -178,8 +178,14 @@ Charge MemoryManager::GrantSpare(Account& account, size_t bytes) {
 
 bool MemoryManager::MakeRoomAndBook(const Demand& demand, std::vector<Charge>& credit) {
   const auto is_short = [](const Amounts::Entry& entry) { return entry.second > entry.first->Room(); };
-  for (Amounts need = RoomFor(demand); std::ranges::any_of(need, is_short); need = RoomFor(demand)) {
-    Account& account = *std::ranges::find_if(need, is_short)->first;
+  while (true) {
+    const Amounts need = RoomFor(demand);
+    // Memory is given back without the lock, so a second search might find no account short.
+    const auto first_short = std::ranges::find_if(need, is_short);
+    if (first_short == need.end()) {
+      break;
+    }
+    Account& account = *first_short->first;
     // Others should not lose their memory where all of it would be too little.
     const bool can_suffice = account.lasting + need.Of(account) <= *account.budget;
     const bool has_freed =
