@@ -236,7 +236,7 @@ bool ScatterWith(const ScatteredEntries& list) {
   if (list.order == EntryOrder::kEvenRuns) {
     return Typed::ToVectorInRuns(Typed(list));
   }
-  return IsFar<T>(is_by_column ? list.rows_of_y : list.rows_of_b)
+  return IsFar<T>(list.spread)
              ? Typed::template ToVector<true>(Typed(list), far, next + Least(list.following, kElementsAhead))
              : Typed::template ToVector<false>(Typed(list), far, next);
 }

@@ -58,6 +58,7 @@ struct ScatteredEntries {
   Indices columns;
   int64_t count;
   int64_t following;  ///< How many more indices can be read, to prefetch by. They may be anything.
+  int64_t spread;     ///< A hint: how far apart the indices that do not ascend lie.
   EntryOrder order;
   const void* b;
   void* y;

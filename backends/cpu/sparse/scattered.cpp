@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 #include <numbers>
+#include <numeric>
 #include <optional>
 #include <span>
 
@@ -62,13 +63,23 @@ class ScatteredProduct final : public SparseWorkload {
                 (rows.end - rows.begin) * row_bytes);
   }
 
+  /// How far apart the inner indices lie, in a window from the middle of these. Bad ones lie far apart.
+  int64_t SpreadOf(const SparseProduct& product, IndexRange positions) const {
+    const int64_t middle = std::midpoint(positions.begin, positions.end);
+    if (middle == positions.end) {
+      return 0;
+    }
+    const IndexBounds met =
+        Sparse().bounds(product.inner, {middle, std::min(middle + kSparseWindow, positions.end)});
+    return met.least >= 0 ? met.greatest - met.least : INT64_MAX;
+  }
+
   /// By samples of CSC: whether neighbouring entries reach so few rows of the result that these
   /// stay in a cache, or reach them in order.
   bool IsBand(const SparseProduct& product) const {
     constexpr int64_t kSamples = 7;
     constexpr int64_t kCachedElements = 1 << 12;
-    const int64_t middle = product.entries / 2;
-    if (middle < kSparseWindow) {
+    if (product.entries < 2 * kSparseWindow) {
       return false;
     }
     // At the golden ratio, since even steps could all land on the edges of a grid.
@@ -80,8 +91,7 @@ class ScatteredProduct final : public SparseWorkload {
         return true;
       }
     }
-    const IndexBounds met = Sparse().bounds(product.inner, {middle, middle + kSparseWindow});
-    return met.least >= 0 && met.greatest - met.least < kCachedElements / std::max<int64_t>(product.width, 1);
+    return SpreadOf(product, {0, product.entries}) < kCachedElements / std::max<int64_t>(product.width, 1);
   }
 
   /// On one thread.
@@ -167,6 +177,7 @@ class ScatteredProduct final : public SparseWorkload {
     Window window;
     const bool by_column = a.format == SparseFormat::kCsc;
     int64_t column = by_column ? FindLine(a.outer, positions.begin + 1) - 1 : 0;
+    const int64_t spread = SpreadOf(product, positions);
     const bool has_all_rows = rows.end - rows.begin == a.rows;
     const bool needs_no_window = has_all_rows && product.width == 1 && order == EntryOrder::kEvenRuns;
     const int64_t length = needs_no_window ? positions.end - positions.begin : kSparseWindow;
@@ -180,6 +191,7 @@ class ScatteredProduct final : public SparseWorkload {
                             .columns = {from_first(a.inner), product.inner.is_wide},
                             .count = count,
                             .following = product.entries - first - count,
+                            .spread = spread,
                             .order = order,
                             .b = product.b,
                             .y = product.y,
