@@ -136,3 +136,29 @@ with fails("DEVICE_LOST", "is lost"):
     y.read()
 """
     run_client(script, cluster.address)
+
+
+def test_a_client_may_leave_ray_while_calls_and_releases_are_under_way(cluster):
+    script = """
+import os, signal, sys, time, plait, ray
+from concurrent.futures import ThreadPoolExecutor
+from nodes import process_of
+from toy_networks import X, fails, wait_until
+runtime = plait.Runtime(target=sys.argv[1])
+x, y, worker = runtime.allocate(X), runtime.allocate(X), process_of(runtime)
+os.kill(worker, signal.SIGSTOP)
+try:
+    del y
+    wait_until(lambda: len(runtime._remote.link._callers) == 1)
+    read = ThreadPoolExecutor().submit(x.read)
+    wait_until(lambda: len(runtime._remote.link._callers) == 2)
+    time.sleep(0.2)
+    ray.shutdown()
+    ray.init(sys.argv[1])
+    with fails("DEVICE_LOST", "disconnected from Ray"):
+        read.result(timeout=20)
+    wait_until(lambda: not runtime._remote.link._callers)
+finally:
+    os.kill(worker, signal.SIGKILL)
+"""
+    run_client(script, cluster.address)

@@ -10,7 +10,7 @@ import threading
 import time
 import urllib.parse
 import weakref
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 import ray
@@ -27,6 +27,7 @@ _DROPS_WAIT = 0.02
 _LONGEST_CONNECT = 10
 _LONGEST_CLOSE = 10
 _CLOSE_POLL = 0.01
+_CONNECTION_POLL = 0.5
 
 _DISCONNECTED = "This process has disconnected from Ray"
 
@@ -74,7 +75,7 @@ class Link:
             raise self._explain(error) from None
         except Exception:
             # Ray has no exception of its own for an actor of an earlier connection.
-            if ray.is_initialized() and _current_job() == self._job:
+            if self._is_connected():
                 raise
             raise Error(self._lose(_DISCONNECTED), ErrorCode.DEVICE_LOST) from None
         self._dropped.difference_update(dropped)
@@ -104,12 +105,22 @@ class Link:
             raise Error(self._loss, ErrorCode.DEVICE_LOST)
 
     def _await(self, pending: Any) -> Reply:
+        """Waits outside Ray, which crashes if it is shut down while a thread is in `ray.get`."""
+        answer: Future[Reply] = pending.future()
         try:
-            reply: Reply = ray.get(pending)
+            while not wait([answer], _CONNECTION_POLL).done:
+                if not self._is_connected():
+                    raise Error(self._lose(_DISCONNECTED), ErrorCode.DEVICE_LOST)
         except (KeyboardInterrupt, SystemExit):
-            pending.future().add_done_callback(self._discard)
+            answer.add_done_callback(self._discard)
             raise
-        return reply
+        return answer.result()
+
+    def _is_connected(self) -> bool:
+        # A connection that is half made or half closed raises all sorts of exceptions.
+        with contextlib.suppress(Exception):
+            return bool(ray.is_initialized()) and _current_job() == self._job
+        return False
 
     def _discard(self, abandoned: Future[Reply]) -> None:
         """Drops what a call made after its caller had stopped waiting."""
