@@ -112,14 +112,15 @@ def test_saved_state_moves_between_a_worker_and_the_client(runtime):
 
 
 def test_only_what_is_read_travels_back(runtime, monkeypatch):
-    sizes, get = [], ray.get
+    link = runtime._remote.link
+    sizes, receive = [], link._await
 
-    def measured(pending, **options):
-        reply = get(pending, **options)
+    def measured(pending):
+        reply = receive(pending)
         sizes.append(len(pickle.dumps(reply)))
         return reply
 
-    monkeypatch.setattr(ray, "get", measured)
+    monkeypatch.setattr(link, "_await", measured)
     network, x = runtime.load(negation()), np.arange(2**20, dtype=f32)
     first = plait.Step(network, {"x": network.execute({"x": x})["y"]})
     chained = runtime.run_chain([first, plait.Step(network, {"x": first["y"]})])["y"]

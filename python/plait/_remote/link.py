@@ -133,6 +133,8 @@ class Link:
             map_leaves(drop, abandoned.result().value)
 
     def _explain(self, error: Exception) -> Error:
+        if not self._is_connected():
+            return Error(self._lose(_DISCONNECTED), ErrorCode.DEVICE_LOST)
         failures = ray.exceptions
         if isinstance(error, failures.RayTaskError):
             code = ErrorCode.OUT_OF_MEMORY if isinstance(error.cause, MemoryError) else ErrorCode.INTERNAL
@@ -144,8 +146,10 @@ class Link:
 
     def _abandon(self, reason: str) -> str:
         message = self._lose(reason)
-        with contextlib.suppress(Exception):
-            ray.kill(self._actor)
+        # Otherwise Ray would connect again to do it.
+        if self._is_connected():
+            with contextlib.suppress(Exception):
+                ray.kill(self._actor)
         return message
 
     def _lose(self, reason: str) -> str:
@@ -197,7 +201,8 @@ def _current_address() -> str:
 
 def _current_job() -> tuple[str, str]:
     """Each cluster numbers its jobs from the start, but no two nodes have the same id."""
-    context = ray.get_runtime_context()
+    # Unlike ray.get_runtime_context, this never connects.
+    context = ray.runtime_context.get_runtime_context()
     return context.get_node_id(), context.get_job_id()
 
 
