@@ -126,7 +126,7 @@ def in_plaits_form(product: Any) -> list[np.ndarray]:
 
 
 def seconds_of(call: Call, clock: Callable[[], float]) -> float:
-    """The median of enough runs to fill a round, and of three short ones, whose first may find a cold heap."""
+    """The median of a round of runs, and of at least three short ones: the first may find a cold heap."""
     times: list[float] = []
     while sum(times) < ROUND_SECONDS or (len(times) < 3 and sum(times) < SHORT_SECONDS):
         start = clock()
@@ -159,11 +159,9 @@ def compare(case: Case, clock: Callable[[], float]) -> bool:
     calls: list[Call] = [ours, theirs, eigen] if eigen else [ours, theirs]
     check_all(ours, theirs, eigen)
     rounds = alternate(calls, clock)
-    if len(rounds) < FEW_ROUNDS:
-        # A virtual machine's host can take as long again to supply fresh pages, to whichever engine asks.
-        compared = [[min(engine) for engine in zip(*rounds, strict=True)]]
-    else:
-        compared = rounds
+    # A virtual machine's host can take as long again to supply fresh pages, to whichever engine asks.
+    best: list[float] = [min(engine) for engine in zip(*rounds, strict=True)]
+    compared = [best] if len(rounds) < FEW_ROUNDS else rounds
     ratios = [
         statistics.median(times[0] / times[peer] for times in compared) for peer in range(1, len(calls))
     ]
